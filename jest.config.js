@@ -1,0 +1,13 @@
+module.exports = {
+  testEnvironment: 'node',
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022' } }] },
+  moduleNameMapper: {
+    '^perdure$': '<rootDir>/src/index.ts',
+    '^perdure/(testing|http)$': '<rootDir>/src/$1/index.ts',
+  },
+  setupFiles: ['<rootDir>/test/support/clean-environment.ts'],
+  testTimeout: 60_000,
+  maxWorkers: 3,
+};

@@ -1,0 +1,12 @@
+/** Immutable blobs, each named by the SHA-256 of its bytes in lower-case hex. */
+export interface Store {
+  /** Where it is, for messages. Holds no credentials. */
+  readonly url: string;
+  /** Atomic and durable once it resolves. Putting the same bytes again renews their `writtenAt`. */
+  put(bytes: Uint8Array): Promise<string>;
+  /** Throws a `store` error if the blob is missing or does not match its name. */
+  get(hash: string): Promise<Uint8Array>;
+  list(): AsyncIterable<{ hash: string; bytes: number; writtenAt: Date }>;
+  delete(hash: string): Promise<void>;
+  close(): void;
+}
