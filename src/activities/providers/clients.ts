@@ -13,9 +13,8 @@ function headersFor(endpoint: Endpoint, vendor: 'openai' | 'anthropic'): Record<
   if (endpoint.name !== vendor) {
     const ambient = process.env[`${vendor.toUpperCase()}_CUSTOM_HEADERS`] ?? '';
     for (const line of ambient.split('\n')) if (line.includes(':')) headers[line.split(':')[0]!.trim()] = null;
-    headers.Authorization = endpoint.apiKey ? `Bearer ${endpoint.apiKey}` : null;
   }
-  return { ...headers, ...endpoint.headers };
+  return { ...headers, Authorization: endpoint.apiKey ? `Bearer ${endpoint.apiKey}` : null, ...endpoint.headers };
 }
 
 function commonOptions(endpoint: Endpoint): { apiKey: string; baseURL: string; maxRetries: number; timeout: number } {

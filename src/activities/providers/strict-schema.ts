@@ -147,13 +147,14 @@ class Converter {
     return Array.isArray(inner) ? inner.flatMap((branch) => this.alternatives(branch, depth + 1)) : [node];
   }
 
-  private reference(reference: string, note: Fields, depth: number): Converted {
+  private reference(reference: string, note: { description?: string }, depth: number): Converted {
     const target = resolve(this.root, reference);
     // Refuses a cycle of bare references, which no depth limit would end.
     this.alternatives(target);
     if (!this.dialect.references) {
       const { schema, restore } = this.convert(target, depth);
-      return { schema: { ...schema, ...note }, restore };
+      const description = [note.description, schema.description].filter(Boolean).join('\n');
+      return { schema: description ? { ...schema, description } : schema, restore };
     }
     const definition = this.definitions.get(reference) ?? { name: `type${this.definitions.size}` };
     if (!this.definitions.has(reference)) {

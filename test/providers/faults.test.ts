@@ -1,0 +1,139 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startLoopbackProvider, PROVIDERS } from '../support/loopback-provider';
+import { caller, PROTOCOLS, useLoopback, user } from './harness';
+
+const loopback = useLoopback();
+const impatient = (provider: string, idleTimeoutMs: number) =>
+  caller({ env: loopback.server.env, providers: { [provider]: { idleTimeoutMs } } });
+
+describe.each(PROTOCOLS)('%s', (provider) => {
+  test.each([
+    ['overloaded-midstream', /Overloaded/],
+    ['drop', /ended before/],
+  ] as const)('a stream that ends in %s is a passing fault', async (fault, message) => {
+    loopback.server.respond(() => ({ text: ['He', 'l'], fault }));
+    const outcome = await loopback.fault(provider);
+    expect(outcome).toMatchObject({ kind: 'passing', usageLost: true, message: expect.stringMatching(message) });
+    expect(outcome.usage?.inputTokens ?? 0).toBe(loopback.server.billed.inputTokens);
+    expect(loopback.deltas.text).toBe('Hel');
+    expect(loopback.server.requests).toHaveLength(1);
+  });
+
+  test.each([{ text: 'Hel', fault: 'stall' as const }, { delayMs: 30_000 }])(
+    'silence is a passing fault, and the connection is closed: %j',
+    async (reply) => {
+      loopback.server.respond(() => reply);
+      const fault = await impatient(provider, 300).fault(provider);
+      expect(fault).toMatchObject({ kind: 'passing', message: expect.stringMatching(/stalled/) });
+      const { signal } = loopback.server.requests[0]!;
+      if (!signal.aborted) await once(signal, 'abort');
+    },
+  );
+
+  test('a stream may outlast the idle timeout while events keep coming', async () => {
+    async function* slowly() {
+      for (let count = 0; count < 24; count++) yield await sleep(50, '.');
+    }
+    loopback.server.respond(() => ({ text: slowly() }));
+    expect((await impatient(provider, 1000).reply(provider)).parts).toMatchObject([{ text: '.'.repeat(24) }]);
+  });
+
+  test('a connection that is reset midway is a passing fault', async () => {
+    async function* broken() {
+      yield 'Hel';
+      while (!loopback.deltas.text) await sleep(5);
+      throw new Error('Reset');
+    }
+    loopback.server.respond(() => ({ text: broken() }));
+    expect(await loopback.fault(provider)).toMatchObject({ kind: 'passing', usageLost: true });
+  });
+
+  test('cancelling ends the call with the usage so far', async () => {
+    const controller = new AbortController();
+    loopback.server.respond(() => ({ text: 'Hel', fault: 'stall', usage: { inputTokens: 70 } }));
+    const pending = loopback.fault(provider, {}, controller.signal);
+    while (!loopback.deltas.text) await sleep(5);
+    controller.abort();
+    const fault = await pending;
+    expect(fault).toMatchObject({ usageLost: true, message: expect.stringMatching(/cancelled/) });
+    expect(fault.usage?.inputTokens).toBe(provider === 'anthropic' ? 70 : undefined);
+  });
+
+  test('a call that is already cancelled sends nothing', async () => {
+    await loopback.fault(provider, {}, AbortSignal.abort());
+    expect(loopback.server.requests).toEqual([]);
+  });
+
+  test('a server that is down is a passing fault that gives the reason', async () => {
+    const gone = await startLoopbackProvider();
+    await gone.close();
+    const fault = await caller({ env: gone.env }).fault(provider);
+    expect(fault).toEqual({ type: 'fault', kind: 'passing', message: expect.stringContaining('ECONNREFUSED') });
+  });
+
+  test.each([
+    [{ 'retry-after': '90' }, 'passing', 90_000],
+    [{ 'retry-after': '90', 'retry-after-ms': '250' }, 'passing', 250],
+    [{ 'retry-after': 'Wed, 21 Oct 2015 07:28:00 GMT' }, 'passing', 0],
+    [{ 'retry-after': 'soon' }, 'passing', undefined],
+    [{ 'retry-after': '1', 'x-should-retry': 'false' }, 'rejected', undefined],
+  ])('a 429 with %j is %s, with a delay of %s', async (headers, kind, delay) => {
+    loopback.server.respond(() => ({ fault: { status: 429, headers } }));
+    const fault = await loopback.fault(provider);
+    expect([fault.kind, fault.retryAfterMs]).toEqual([kind, delay]);
+  });
+});
+
+describe.each(PROVIDERS)('%s', (provider) => {
+  test('each status is classified after one attempt, in the words of the provider', async () => {
+    const kinds = {
+      passing: [408, 409, 429, 500, 503, 529],
+      rejected: [400, 402, 422],
+      auth: [401, 403],
+      config: [404],
+    };
+    for (const [kind, statuses] of Object.entries(kinds))
+      for (const status of statuses) {
+        loopback.server.reset();
+        loopback.server.respond(() => ({ fault: { status, message: 'Their words' } }));
+        expect(await loopback.fault(provider)).toEqual({
+          type: 'fault',
+          kind,
+          message: expect.stringMatching(/: Their words$/),
+        });
+        expect(loopback.server.requests).toHaveLength(1);
+      }
+  });
+
+  test('too long an input is an overflow', async () => {
+    loopback.server.contextWindow = 500;
+    expect((await loopback.fault(provider, { messages: [user('word '.repeat(1000))] })).kind).toBe('overflow');
+  });
+
+  test('a wrong key is named by its variable and never quoted', async () => {
+    const variable = `${provider.toUpperCase()}_API_KEY`;
+    const fault = await caller({ env: { ...loopback.server.env, [variable]: 'sk-wrong-secret' } }).fault(provider);
+    expect(fault).toMatchObject({ kind: 'auth', message: expect.stringContaining(variable) });
+    expect(loopback.server.rejections[0]).toContain('sk-wrong-secret');
+    expect(fault.message).not.toContain('wrong-secret');
+  });
+});
+
+test.each([
+  ['openai', { status: 429, code: 'insufficient_quota' }, 'rejected'],
+  ['openai', { status: 429, code: 'credit_balance_exhausted' }, 'rejected'],
+  ['openai', { status: 429, code: 'organization_usage_limit_exceeded' }, 'rejected'],
+  ['openai', { status: 429, code: 'project_spend_limit_exceeded' }, 'rejected'],
+  ['openai', { status: 429, code: 'slow_down' }, 'passing'],
+  ['anthropic', { status: 429, code: 'enforced_spend_limit_reached' }, 'rejected'],
+  ['anthropic', { status: 429, code: 'contract_spend_limit_reached' }, 'rejected'],
+  ['anthropic', { status: 413 }, 'overflow'],
+  ['groq', { status: 413, code: 'rate_limit_exceeded', retryAfter: 3 }, 'passing'],
+  ['groq', { status: 413, code: 'rate_limit_exceeded' }, 'rejected'],
+  ['google', { status: 400, message: 'API key not valid.' }, 'auth'],
+  ['compatible', { status: 400, code: 'exceed_context_size_error' }, 'overflow'],
+])('%s answering %j is %s', async (provider, fault, kind) => {
+  loopback.server.respond(() => ({ fault }));
+  expect((await loopback.fault(provider)).kind).toBe(kind);
+});
