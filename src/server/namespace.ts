@@ -46,8 +46,14 @@ async function configure(connection: Connection, namespace: string, retention?: 
 
   // A run's deletion is scheduled as it closes, from a cached retention that no call can show.
   await sleep(NAMESPACE_REFRESH_MS * 1.5);
-  await workflowService.countWorkflowExecutions({ namespace, query: `${STATUS_ATTRIBUTE} = ''` }).catch(() => {
-    // Not an invalid argument, whatever the server calls it: a busy server has yet to refresh its cache.
-    return sleep(NAMESPACE_REFRESH_MS * 5);
-  });
+  for (;;) {
+    try {
+      await workflowService.countWorkflowExecutions({ namespace, query: `${STATUS_ATTRIBUTE} = ''` });
+      return;
+    } catch (error) {
+      // A busy server has yet to see the attribute. The connection's deadline ends this loop.
+      if ((error as { code?: number }).code !== INVALID_ARGUMENT) throw error;
+      await sleep(NAMESPACE_REFRESH_MS);
+    }
+  }
 }

@@ -1,0 +1,156 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { createHash, randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import * as fs from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import { freePort } from '../../src/server/ports';
+import { openStore, type Store } from '../../src/store';
+import { ensureProgram } from '../support/programs';
+
+const root = fs.mkdtempSync(join(tmpdir(), 'perdure-store-'));
+let seaweed: ChildProcess | undefined;
+let s3: S3Client;
+
+beforeAll(async () => {
+  const weed = await ensureProgram('weed', 'seaweedfs');
+  const ports = new Set<number>();
+  while (ports.size < 8) ports.add(await freePort());
+  const names = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
+  const credentials = { AWS_ACCESS_KEY_ID: 'test-key', AWS_SECRET_ACCESS_KEY: 'test-secret' };
+  seaweed = spawn(
+    weed,
+    [
+      ...'server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3.port.iceberg=0'.split(' '),
+      ...'-master.peers=none -master.volumeSizeLimitMB=64 -volume.max=20 -volume.minFreeSpace=0'.split(' '),
+      `-dir=${root}`,
+      `-filer.localSocket=${root}/filer.sock`,
+      `-s3.localSocket=${root}/s3.sock`,
+      ...[...ports].map((port, index) => `-${names[index]}=${port}`),
+    ],
+    { cwd: root, env: credentials, stdio: 'ignore' },
+  );
+  Object.assign(process.env, credentials, {
+    AWS_ENDPOINT_URL: `http://127.0.0.1:${[...ports][0]}`,
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_CONFIG_FILE: join(root, 'none'),
+    AWS_SHARED_CREDENTIALS_FILE: join(root, 'none'),
+  });
+  s3 = new S3Client({ region: 'us-east-1', forcePathStyle: true });
+  for (let tries = 0; ; tries++) {
+    try {
+      await s3.send(new CreateBucketCommand({ Bucket: 'blobs' }));
+      break;
+    } catch (error) {
+      if (tries > 200 || seaweed.exitCode !== null) throw error;
+      await sleep(200);
+    }
+  }
+}, 600_000);
+
+afterAll(async () => {
+  s3?.destroy();
+  if (seaweed?.kill('SIGKILL')) await once(seaweed, 'exit');
+  fs.rmSync(root, { recursive: true });
+});
+
+async function listed(store: Store) {
+  const entries = [];
+  for await (const entry of store.list()) entries.push(entry);
+  return entries;
+}
+
+let count = 0;
+
+describe.each([
+  {
+    kind: 'file',
+    locate: (name: string) => join(root, name),
+    overwrite: (name: string, hash: string) =>
+      fs.promises.writeFile(join(root, name, 'v1', hash.slice(0, 2), hash), 'other'),
+  },
+  {
+    kind: 'S3',
+    locate: (name: string) => `s3://blobs/${name}`,
+    overwrite: (name: string, hash: string) =>
+      s3.send(new PutObjectCommand({ Bucket: 'blobs', Key: `${name}/v1/${hash}`, Body: 'other' })),
+  },
+])('the $kind store', ({ locate, overwrite }) => {
+  const bytes = Buffer.from('a value');
+  let name: string;
+  let store: Store;
+  beforeEach(async () => {
+    name = `my stores/é${count++}`;
+    store = await openStore(locate(name));
+  });
+  afterEach(() => store.close());
+
+  test.each([0, 1, 8_000_000])('returns %i bytes by their SHA-256, also when reopened by its URL', async (size) => {
+    const value = randomBytes(size);
+    const hash = await store.put(value);
+    expect(hash).toBe(createHash('sha256').update(value).digest('hex'));
+    const reopened = await openStore(store.url);
+    expect(value.equals(await reopened.get(hash))).toBe(true);
+    reopened.close();
+  });
+
+  test('never shows part of a value that several writers are putting', async () => {
+    const value = randomBytes(500_000);
+    const hash = await store.put(value);
+    await Promise.all(Array.from({ length: 12 }, (_, index) => (index % 2 ? store.get(hash) : store.put(value))));
+    expect(await listed(store)).toMatchObject([{ hash, bytes: value.length }]);
+  });
+
+  test('renews writtenAt when the same bytes are put again', async () => {
+    await store.put(bytes);
+    const [before] = await listed(store);
+    await sleep(1100);
+    await store.put(bytes);
+    expect((await listed(store))[0].writtenAt.getTime()).toBeGreaterThan(before.writtenAt.getTime());
+  });
+
+  test('reports a damaged value, and a new put mends it', async () => {
+    const hash = await store.put(bytes);
+    await overwrite(name, hash);
+    await expect(store.get(hash)).rejects.toMatchObject({ code: 'store', message: expect.stringContaining('damaged') });
+    expect(bytes.equals(await store.get(await store.put(bytes)))).toBe(true);
+  });
+
+  test('deletes twice without complaint, then reports the value as missing', async () => {
+    const hash = await store.put(bytes);
+    await store.delete(hash);
+    await store.delete(hash);
+    await expect(store.get(hash)).rejects.toMatchObject({ code: 'store', message: expect.stringContaining('missing') });
+    expect(await listed(store)).toEqual([]);
+  });
+
+  test('lists nothing of a store beside it or inside it', async () => {
+    for (const suffix of ['-beside', '/v1/inside']) {
+      const other = await openStore(locate(name + suffix));
+      await other.put(bytes);
+      other.close();
+    }
+    expect(await listed(store)).toEqual([]);
+  });
+
+  test('refuses a name that is not a hash', async () => {
+    await expect(store.get('../notes')).rejects.toThrow('not the name of a stored value');
+    await expect(store.delete('../notes')).rejects.toThrow('not the name of a stored value');
+  });
+});
+
+test('a bucket that does not exist is named, not taken for an empty store', async () => {
+  const store = await openStore('s3://absent');
+  await expect(listed(store)).rejects.toThrow(/s3:\/\/absent.*bucket/);
+  store.close();
+});
+
+test('an S3 store without the AWS SDK says what to install', async () => {
+  jest.resetModules();
+  jest.doMock('@aws-sdk/client-s3', () => {
+    throw Object.assign(new Error('Cannot find module'), { code: 'MODULE_NOT_FOUND' });
+  });
+  await expect(openStore('s3://blobs')).rejects.toThrow('npm install @aws-sdk/client-s3');
+});
