@@ -24,7 +24,7 @@ function script(name: string, body = '') {
   return join(root, name);
 }
 
-const find = (extra = {}, onProgress = (_: string) => {}) =>
+const find = (extra = {}, onProgress = jest.fn()) =>
   findTemporalCli({ env: { ...env, ...extra }, downloadUrl, onProgress });
 
 beforeAll(async () => {

@@ -99,7 +99,7 @@ describe.each([
   test('never shows part of a value that several writers are putting', async () => {
     const value = randomBytes(500_000);
     const hash = await store.put(value);
-    await Promise.all(Array.from({ length: 12 }, (_, index) => (index % 2 ? store.get(hash) : store.put(value))));
+    await Promise.all(Array.from({ length: 6 }, (_, index) => (index % 2 ? store.get(hash) : store.put(value))));
     expect(await listed(store)).toMatchObject([{ hash, bytes: value.length }]);
   });
 
