@@ -1,0 +1,108 @@
+import { CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
+import { NONE } from '../agent/entries';
+import type { WireResult } from '../agent/ending';
+import type { Failure } from '../agent/errors';
+import { jsonBytes } from '../agent/json';
+import { FORMAT, LIMITS } from '../agent/limits';
+import { MEMO, type RunMemo, type Start, type WireOptions } from '../agent/protocol';
+import { runAgent } from './agent/loop';
+import { begin } from './begin';
+import { finish, sealed } from './finish';
+import { runWorkflow } from './flow/flow';
+import { listen } from './handlers';
+import { keep } from './invoke';
+import { Run } from './run';
+import type { Resume, State } from './state';
+import { failureIn } from './stop';
+
+/** The workflow behind every definition. The workflow type is the definition's name. */
+export function execute(input: unknown, options?: WireOptions | null, start?: Start | null): Promise<WireResult> {
+  if (start && start.format > FORMAT) {
+    // Only this task fails, so the run waits for a newer worker.
+    throw new Error(`This run has format ${start.format}, and this worker knows ${FORMAT}. Upgrade Perdure on it.`);
+  }
+  const { cancelRequested } = CancellationScope.current();
+  // A cancel becomes a stop, after which the run still has undos to do and a result to give.
+  return CancellationScope.nonCancellable(async () => {
+    const resume = start?.resume as Resume | undefined;
+    const run = new Run(
+      resume?.state ?? firstState(input, options ?? {}, start ?? { format: FORMAT }),
+      resume?.journal,
+    );
+    cancelRequested.catch(() => run.stop.trigger({ code: 'cancelled', message: 'The run was cancelled.' }));
+    listen(run);
+    const failure = await Promise.race([work(run).then(() => undefined, failureIn), upkeep(run)]);
+    run.ending = true;
+    return finish(run, failure);
+  });
+}
+
+function firstState(input: unknown, options: WireOptions, start: Start): State {
+  return {
+    startedAt: Date.now(),
+    skew: 0,
+    ops: 0,
+    failExecution: options.failExecution === true || undefined,
+    watched: start.watched,
+    parent: start.parent,
+    thread: start.thread,
+    request: {
+      input: start.input ?? { value: input },
+      options,
+      context: start.context,
+      fork: start.fork,
+      refusal: start.refusal,
+    },
+    kind: (workflowInfo().memo?.[MEMO.run] as RunMemo | undefined)?.kind === 'workflow' ? 'workflow' : undefined,
+    settings: {},
+    first: NONE,
+    spend: { models: {} },
+    toolCalls: 0,
+    quick: [],
+    children: {},
+    pending: {},
+    inbox: [],
+  };
+}
+
+async function work(run: Run): Promise<void> {
+  const { state } = run;
+  if (state.request) await begin(run, state.request);
+  const { timeoutMs } = state.settings;
+  const late: Failure = { code: 'timeout', message: `The run passed its timeout of ${timeoutMs} ms.` };
+  await run.within(timeoutMs === undefined ? undefined : state.startedAt + timeoutMs, run.stop, late, () =>
+    state.agent ? runAgent(run, state.agent) : runWorkflow(run, state.flow!),
+  );
+}
+
+/** What the run does whenever all its tasks are waiting: publish, and once it has drained, continue as new. */
+async function upkeep(run: Run): Promise<never> {
+  const atRest = (): boolean => run.draining && run.busy === 0;
+  for (;;) {
+    await run.scheduler.whenIdle(() => run.bulletin.dirty || atRest());
+    if (run.bulletin.dirty) run.bulletin.publish();
+    else await carryOn(run);
+  }
+}
+
+async function carryOn(run: Run): Promise<void> {
+  const { state } = run;
+  if (!state.request) {
+    for (const item of state.inbox) if (typeof item.payload !== 'number') item.payload = keep(run, item.payload);
+  }
+  const { segments, length } = await sealed(run);
+  // Signals and decisions may have come in meanwhile, and woken tasks.
+  await run.scheduler.whenIdle(() => run.busy === 0);
+  if (run.ending) return;
+  const resume: Resume = { state, journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) } };
+  if (jsonBytes(resume) > LIMITS.payloadBytes) return run.meter.postpone();
+
+  run.bulletin.publish();
+  const { [MEMO.notes]: _published, ...memo } = workflowInfo().memo ?? {};
+  const start: Start = { format: FORMAT, resume };
+  await makeContinueAsNewFunc({ memo: { ...memo, [MEMO.run]: run.bulletin.describe(Object.keys(state.children)) } })(
+    null,
+    null,
+    start,
+  );
+}

@@ -1,0 +1,107 @@
+import { workflowInfo } from '@temporalio/workflow';
+import type { JournalSeed } from '../agent/entries';
+import type { Failure } from '../agent/errors';
+import { fingerprint } from '../agent/hash';
+import { NO_STORE } from '../agent/limits';
+import type { Content, Note } from '../agent/protocol';
+import { Bulletin } from './bulletin';
+import { Journal } from './journal';
+import { COST, Meter } from './meter';
+import { Scheduler } from './scheduler';
+import type { State } from './state';
+import { Stop } from './stop';
+
+/** One execution of a run: its state, and the parts that every task shares. */
+export class Run {
+  /** The first execution's run id. No reuse of the workflow id shares it. */
+  readonly key = workflowInfo().firstExecutionRunId;
+  readonly stop: Stop;
+  readonly scheduler: Scheduler;
+  readonly meter: Meter;
+  readonly bulletin: Bulletin;
+  journal: Journal;
+  /** Things in flight that would not outlive continue-as-new. */
+  busy = 0;
+  activities = 0;
+  /** Of the children that are being started. */
+  startingBytes = 0;
+  /** The answers that the parent has given, by question. */
+  readonly grants = new Map<number, Failure | null>();
+  /** The run is making its result, and will not continue as new. */
+  ending = false;
+
+  constructor(
+    readonly state: State,
+    seed?: JournalSeed,
+  ) {
+    this.stop = new Stop(state);
+    this.scheduler = new Scheduler(state);
+    this.journal = new Journal(seed);
+    this.meter = new Meter(this.journal.bytes);
+    this.bulletin = new Bulletin(state, this.meter, Object.keys(state.children));
+  }
+
+  /** Nothing new starts, so that the run comes to rest and can continue as new. */
+  get draining(): boolean {
+    return !this.ending && this.meter.due(this.state.settings.historyEvents);
+  }
+
+  /** An id for something in this run, the same in every execution and in no other run. */
+  idFor(path: string): string {
+    return fingerprint(`${this.key}/${path}`);
+  }
+
+  note(note: Note, reply?: Content): void {
+    this.bulletin.note(note, reply);
+  }
+
+  /**
+   * Starts something once there is `room`, and throws if `stop` comes first. While the run drains, the task stays here
+   * for good, and the next execution starts it again from the state.
+   */
+  async gate<T>(stop: Stop, start: () => T, room: () => boolean = () => true): Promise<T> {
+    if (this.meter.exhausted && !this.ending) {
+      const remedy = this.state.settings.store ? 'Too much is waiting at once for it to continue as new.' : NO_STORE;
+      this.stop.trigger({ code: 'too_large', message: `The run has filled its Temporal history. ${remedy}` });
+    }
+    const open = (): boolean => stop.requested() || (!this.draining && room());
+    while (!open()) await this.scheduler.until(open);
+    stop.throwIfRequested();
+    return start();
+  }
+
+  /** Waits for a command to Temporal, and holds off continue-as-new meanwhile. */
+  async track<T>(command: Promise<T>): Promise<T> {
+    let settled = false;
+    const settle = (): boolean => (settled = true);
+    command.then(settle, settle);
+    this.busy++;
+    await this.scheduler.until(() => settled);
+    this.busy--;
+    return command;
+  }
+
+  /** False if the time `at` came before `ready`. */
+  before(at: number | undefined, ready: () => boolean): Promise<boolean> {
+    if (at !== undefined) this.meter.add(COST.timer);
+    return this.scheduler.before(at, ready);
+  }
+
+  /** A sleep or a backoff, which a test may skip. */
+  async pause(until: number | undefined, stop: Stop): Promise<void> {
+    if (until !== undefined) await this.before(this.state.settings.skip?.sleeps ? 0 : until, stop.requested);
+    stop.throwIfRequested();
+  }
+
+  /** Triggers `stop` at a deadline, unless `work` is over by then. */
+  async within<T>(deadline: number | undefined, stop: Stop, reason: Failure, work: () => Promise<T>): Promise<T> {
+    if (deadline === undefined) return work();
+    let over = false;
+    void this.before(deadline, () => over).then((inTime) => inTime || stop.trigger(reason));
+    try {
+      return await work();
+    } finally {
+      over = true;
+    }
+  }
+}
