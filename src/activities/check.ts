@@ -1,0 +1,50 @@
+import type { Stored } from '../agent/entries';
+import type { Request } from '../agent/events';
+import { guard } from '../agent/guardrails';
+import { type Json, looseJson } from '../agent/json';
+import { LIMITS } from '../agent/limits';
+import { mcpNeedsApproval } from './agent-plan';
+import { calleeOf, invalidArguments, needsApproval, validateCall } from './callee';
+import { clone, type Handler } from './context';
+
+/** All that stands between a model's call and its work, apart from the person. */
+export const check: Handler<'check'> = async (request, operation) => {
+  const callee = await calleeOf(request, operation);
+  const { agent, name: toolName, target } = callee;
+  let input = request.edited ? await operation.host.values.load(request.edited) : callee.input;
+  let parsed = await validateCall(callee, input);
+  if (!parsed.ok) return invalidArguments(parsed.message);
+
+  const subjectOf = (value: Json): { toolName: string; input: Json } => ({ toolName, input: clone(value) });
+  const verdict = await guard(agent.guardrails?.toolCall, input, subjectOf, await operation.checkContext());
+  if (verdict.action !== 'allow') {
+    if (verdict.action === 'deny' || request.edited)
+      return { status: 'refused', message: `The call was denied: ${verdict.reason}` };
+    return {
+      status: 'failed',
+      failure: {
+        code: 'guardrail',
+        message: `A guardrail stopped the run at a call to "${toolName}": ${verdict.reason}`,
+      },
+    };
+  }
+  if (verdict.rewritten) {
+    input = looseJson(verdict.value);
+    parsed = await validateCall(callee, input);
+    if (!parsed.ok) return invalidArguments(`A guardrail rewrote them. ${parsed.message}`);
+  }
+
+  const asks =
+    !request.edited &&
+    (request.ask ||
+      (target?.kind === 'tool' && (await needsApproval(target, parsed.value, operation))) ||
+      (target?.kind === 'mcp' && mcpNeedsApproval(target, request.mcp!.tool)));
+  const approval: Request = { kind: 'approval', toolName, toolCallId: callee.id, input, schema: callee.schema };
+  const isChild = target?.kind === 'agent' || target?.kind === 'workflow';
+  return {
+    status: 'done',
+    input: request.edited || verdict.rewritten ? await operation.pack(input, 'The input') : undefined,
+    request: asks ? await operation.pack(approval, 'The call', LIMITS.waitingInlineBytes) : undefined,
+    childInput: isChild ? ((await operation.pack(parsed.value, 'The input')) as Stored) : undefined,
+  };
+};

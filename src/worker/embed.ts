@@ -1,0 +1,23 @@
+import type { WorkerOptions } from '@temporalio/worker';
+import { Registry } from '../agent/registry';
+import { openBackend } from '../client/backend';
+import { REQUIRED_OPTIONS } from './launch';
+import type { LaunchOptions } from './options';
+import { serve } from './serve';
+
+export interface WorkerParts {
+  /** Spread these into `Worker.create`, and merge `activities` and `sinks` with your own. */
+  options: Required<Pick<WorkerOptions, 'activities' | 'sinks' | 'dataConverter' | keyof typeof REQUIRED_OPTIONS>>;
+  /** Call it once your worker has stopped. */
+  close(): Promise<void>;
+}
+
+export async function createWorkerParts(options: LaunchOptions): Promise<WorkerParts> {
+  const registry = new Registry(options?.definitions);
+  const backend = await openBackend(options);
+  const { activities, sinks, ...serving } = await serve(backend, registry, options);
+  return {
+    options: { ...REQUIRED_OPTIONS, activities, sinks, dataConverter: backend.dataConverter },
+    close: () => serving.close().then(() => backend.close()),
+  };
+}

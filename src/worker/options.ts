@@ -1,0 +1,36 @@
+import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
+import type { ProviderSettings } from '../activities/providers';
+import type { Definition } from '../agent/definition';
+import type { Duration } from '../agent/duration';
+import type { Price, Provider } from '../agent/model';
+import type { RunSettings } from '../agent/plan';
+import type { ClientOptions } from '../client/backend';
+import type { Middleware } from './activities';
+import type { LifecycleEvent } from './hooks';
+
+export interface LaunchOptions extends ClientOptions {
+  /** The agents and workflows to serve. Those that they use are served with them. */
+  definitions: readonly Definition[];
+  /** Your own providers, or settings for the built-in ones, by the name before the colon in `provider:model`. */
+  providers?: Record<string, Provider | ProviderSettings>;
+  /** For models that the price library lacks or prices otherwise, by `provider:model`. */
+  prices?: Record<string, Price>;
+  /** Called on the worker for each durable event, and never again on replay. It cannot delay or fail a run. */
+  onEvent?: (event: LifecycleEvent) => unknown;
+  /** How long `close()` and SIGTERM wait for calls in flight before they abort them. Default: 10 minutes. */
+  shutdownGrace?: Duration;
+  /** Switches on Temporal's Worker Versioning. With `pinned` (the default) a run stays on the build that began it. */
+  deployment?: { name: string; buildId: string; behavior?: 'pinned' | 'auto-upgrade' };
+  /** A run continues as new after about this many history events. Default: 3,000. */
+  historyEvents?: number;
+  /** The most memory for each of the worker's two caches, of journals and of stored values. Default: 128 MiB. */
+  cacheBytes?: number;
+  /** Options for Temporal's worker, over Perdure's own. */
+  worker?: Partial<TemporalWorkerOptions>;
+}
+
+/** What `perdure/testing` adds. */
+export interface Instruments {
+  middleware?: readonly Middleware[];
+  skip?: RunSettings['skip'];
+}
