@@ -1,0 +1,113 @@
+import type { ScheduleHandle, ScheduleOptions as TemporalSchedule } from '@temporalio/client';
+import formatDuration from 'ms';
+import { milliseconds } from '../agent/duration';
+import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
+import type { Backend } from './backend';
+import { ifFound } from './describe';
+import { checkId } from './handle';
+import { argumentsOf, prepare } from './start';
+import type { ScheduleOptions, Schedules, ScheduleSummary } from './types';
+
+const OVERLAP = { skip: 'SKIP', buffer: 'BUFFER_ONE', allow: 'ALLOW_ALL' } as const;
+/** Temporal compiles a cron line away, so the words that it was given in are kept in the memo of its action. */
+const WHEN = 'perdure.schedule';
+
+export function createSchedules(backend: Backend): Schedules {
+  const { client, settings } = backend;
+  const on = <T>(id: string, request: (handle: ScheduleHandle) => Promise<T>): Promise<T> =>
+    backend.call(() => request(client.schedule.getHandle(checkId(id, "A schedule's id"))), {
+      subject: `schedule "${id}"`,
+    });
+
+  const find = async (id: string): Promise<ScheduleSummary | undefined> => {
+    const { action, state, info } = await on(id, (handle) => handle.describe());
+    const when = action.memo?.[WHEN];
+    if (typeof when !== 'string' || action.taskQueue !== settings.taskQueue) return undefined;
+    const nextAt = state.paused ? null : (info.nextActionTimes[0]?.toISOString() ?? null);
+    return {
+      id,
+      name: action.workflowType,
+      when,
+      paused: state.paused,
+      nextAt,
+      recentRuns: info.recentActions.map((recent) => recent.action.workflow.workflowId),
+    };
+  };
+  const get = async (id: string): Promise<ScheduleSummary> => {
+    const found = await find(id);
+    if (!found)
+      throw new PerdureError('not_found', `The schedule "${id}" does not start a Perdure run on this task queue.`);
+    return found;
+  };
+
+  return {
+    async create(options) {
+      const schedule = await scheduleOf(backend, options);
+      const { scheduleId: id, spec, action, policies } = schedule;
+      try {
+        const exists = await on(id, (handle) => handle.describe()).catch(ifFound);
+        if (exists)
+          await get(id).then(() =>
+            on(id, (handle) => handle.update(({ state }) => ({ spec, action, policies, state }))),
+          );
+        else await backend.call(() => client.schedule.create(schedule));
+      } catch (error) {
+        if (isPerdureError(error)) throw error;
+        throw new PerdureError(
+          'invalid_input',
+          `The schedule "${id}" was refused: ${messageOf((error as Error).cause ?? error)}`,
+          { cause: error },
+        );
+      }
+      return get(id);
+    },
+    get,
+    async list() {
+      const ids = await backend.call(async () => {
+        const all: string[] = [];
+        for await (const { scheduleId } of client.schedule.list()) all.push(scheduleId);
+        return all;
+      });
+      return (await Promise.all(ids.sort().map((id) => find(id).catch(ifFound)))).filter(
+        (found) => found !== undefined,
+      );
+    },
+    pause: (id) => on(id, (handle) => handle.pause()),
+    resume: (id) => on(id, (handle) => handle.unpause()),
+    trigger: (id) => on(id, (handle) => handle.trigger('ALLOW_ALL')),
+    delete: (id) => on(id, (handle) => handle.delete()),
+  };
+}
+
+async function scheduleOf(backend: Backend, options: ScheduleOptions): Promise<TemporalSchedule> {
+  const { id, target, input, cron, every, timeZone, overlap = 'skip', ...runOptions } = options;
+  if ((cron === undefined) === (every === undefined))
+    throw new PerdureError('invalid_input', 'A schedule needs either cron or every.');
+  if (!Object.hasOwn(OVERLAP, overlap))
+    throw new PerdureError('invalid_input', "overlap must be 'skip', 'buffer' or 'allow'.");
+  const interval = every === undefined ? undefined : milliseconds(every, 'every', 'invalid_input');
+  const prepared = await prepare(backend, target, input, runOptions);
+  if (prepared.refusal) throw new PerdureError(prepared.refusal.code, prepared.refusal.message);
+  // Each run gets the version that is deployed by then.
+  delete prepared.options.version;
+  const when =
+    interval === undefined
+      ? `${cron} (${timeZone ?? 'UTC'})`
+      : `every ${typeof every === 'string' ? every : formatDuration(interval)}`;
+  return {
+    scheduleId: checkId(id, "A schedule's id"),
+    spec: {
+      ...(interval === undefined ? { cronExpressions: [cron!] } : { intervals: [{ every: interval }] }),
+      timezone: timeZone,
+    },
+    policies: { overlap: OVERLAP[overlap] },
+    action: {
+      type: 'startWorkflow',
+      workflowType: prepared.name,
+      workflowId: id,
+      taskQueue: backend.settings.taskQueue,
+      args: argumentsOf(prepared),
+      memo: { ...prepared.memo, [WHEN]: when },
+    },
+  };
+}
