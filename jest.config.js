@@ -8,6 +8,9 @@ module.exports = {
     '^perdure/(testing|http)$': '<rootDir>/src/$1/index.ts',
   },
   setupFiles: ['<rootDir>/test/support/clean-environment.ts'],
+  globalSetup: '<rootDir>/test/support/start-server.js',
+  globalTeardown: '<rootDir>/test/support/stop-server.js',
+  testPathIgnorePatterns: ['/node_modules/', ...(process.env.RECORDED_STREAMS ? [] : ['recorded-streams'])],
   testTimeout: 60_000,
   maxWorkers: 3,
 };
