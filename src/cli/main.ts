@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { EXIT, runToExit } from './exit';
+
+/** A command's file exports `define`, which adds its options and action. The process exits when the action settles. */
+type Entry = [usage: string, summary: string, load: () => Promise<{ define(command: Command): void }>];
+
+// prettier-ignore
+const COMMANDS: Record<string, Entry[]> = {
+  'Run:': [
+    ['worker <module>', 'serve the agents and workflows of a module', () => import('./commands/worker')],
+  ],
+  'Inspect:': [
+    ['graph <module> [name]', 'draw a definition as Mermaid', () => import('./commands/graph')],
+  ],
+  'Test and deploy:': [
+  ],
+  'Set up:': [
+  ],
+};
+
+async function main(args: string[]): Promise<void> {
+  const { version } = require('perdure/package.json') as { version: string };
+  const program = new Command('perdure')
+    .description('Durable AI agents and workflows, on Temporal.')
+    .version(version)
+    .commandsGroup('Help:')
+    .helpCommand(true)
+    .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT.error));
+  const wanted = args[0] === 'help' ? args[1] : args[0];
+  for (const [group, entries] of Object.entries(COMMANDS)) {
+    for (const [usage, summary, load] of entries) {
+      const command = program.command(usage).description(summary).helpGroup(group);
+      // Only the command in use is loaded, which keeps the others quick to start.
+      if (command.name() === wanted) (await load()).define(command);
+    }
+  }
+  await program.parseAsync(args, { from: 'user' });
+}
+
+runToExit(() => main(process.argv.slice(2)));
