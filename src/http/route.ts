@@ -1,0 +1,62 @@
+import type { z } from 'zod';
+import { describeIssues } from '../agent/checks';
+import { messageOf, PerdureError } from '../agent/errors';
+import { sendable } from '../client/handle';
+import type { Access } from './access';
+
+type Parameter<Path> = Path extends `${string}:${infer Rest}`
+  ? Rest extends `${infer Name}/${infer Tail}`
+    ? Name | Parameter<Tail>
+    : Rest
+  : never;
+
+export interface Call<Path = string, Body = unknown, Query = unknown> {
+  access: Access;
+  request: Request;
+  parameters: Record<Parameter<Path>, string>;
+  body: Body;
+  query: Query;
+}
+
+/** A row of the table from which both the server and its OpenAPI document are made. */
+export interface Route<Path extends string = string, Body = unknown, Query = unknown> {
+  /** OpenAPI's `operationId`. */
+  name: string;
+  method: 'get' | 'post';
+  path: Path;
+  summary: string;
+  header?: 'Idempotency-Key' | 'Last-Event-ID';
+  body?: z.ZodType<Body>;
+  query?: z.ZodType<Query>;
+  response: z.ZodType | 'events';
+  operator?: true;
+  /** Gives a response, or a value to send as JSON. Nothing is sent as `{}`. */
+  handle(call: Call<Path, Body, Query>): unknown;
+}
+
+export function route<Path extends string, Body, Query>(definition: Route<Path, Body, Query>): Route {
+  return definition as Route;
+}
+
+export function checked<T>(schema: z.ZodType<T> | undefined, value: unknown, what: string): T | undefined {
+  const parsed = schema?.safeParse(value);
+  if (parsed?.error) throw new PerdureError('invalid_input', `The ${what} is invalid: ${describeIssues(parsed.error)}`);
+  return parsed?.data;
+}
+
+/** Counts the bytes as they come, since a length may be absent or untrue. An empty body reads as `{}`. */
+export async function readJson(request: Request, maxBytes: number): Promise<unknown> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  // Cancelling would drop the connection before the caller has read the refusal.
+  for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
+    bytes += (chunk as Uint8Array).length;
+    if (bytes > maxBytes) throw new PerdureError('too_large', `The body is over the limit of ${maxBytes} bytes.`);
+    chunks.push(chunk as Uint8Array);
+  }
+  try {
+    return sendable(JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)) || '{}'), 'the body');
+  } catch (error) {
+    throw new PerdureError('invalid_input', `The body cannot be read as JSON: ${messageOf(error)}`);
+  }
+}
