@@ -8,6 +8,7 @@ type Entry = [usage: string, summary: string, load: () => Promise<{ define(comma
 // prettier-ignore
 const COMMANDS: Record<string, Entry[]> = {
   'Run:': [
+    ['dev <module>', 'serve a module with the console, and reload it on change', () => import('./commands/dev')],
     ['worker <module>', 'serve the agents and workflows of a module', () => import('./commands/worker')],
   ],
   'Inspect:': [
