@@ -51,7 +51,7 @@ export class Transcript {
     const log = this.#log(event.runId, event.name);
     switch (event.type) {
       case 'start':
-        if (event.input !== undefined) log.items.push({ type: 'input', input: event.input });
+        if ('input' in event) log.items.push({ type: 'input', input: event.input as Json });
         return;
       case 'turn':
         log.said = {};
