@@ -1,0 +1,12 @@
+import { createRequire } from 'node:module';
+import { startPeer } from './temporal-peer.mjs';
+
+// The plugin is CommonJS. An import would load a second copy of the Agents SDK beside its own.
+const require = createRequire(import.meta.url);
+const { OpenAIProvider } = require('@openai/agents-openai');
+const { OpenAIAgentsPlugin } = require('@temporalio/openai-agents');
+
+export function start(options) {
+  const plugins = [new OpenAIAgentsPlugin({ modelProvider: new OpenAIProvider() })];
+  return startPeer(options, 'openai-agents-workflow.cjs', { worker: { plugins }, client: { plugins } });
+}
