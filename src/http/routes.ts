@@ -1,3 +1,4 @@
+import { chatRoutes } from './chat-routes';
 import { withOpenApi } from './openapi';
 import { pendingRoutes } from './pending-routes';
 import type { Route } from './route';
@@ -6,7 +7,7 @@ import { threadRoutes } from './thread-routes';
 
 /** Every route that a handler serves. */
 export function routeTable({ operator, basePath }: { operator: boolean; basePath: string }): Route[] {
-  const routes = [...runRoutes, ...pendingRoutes, ...threadRoutes];
+  const routes = [...runRoutes, ...pendingRoutes, ...threadRoutes, ...chatRoutes];
   return withOpenApi(
     routes.filter((route) => operator || !route.operator),
     basePath,

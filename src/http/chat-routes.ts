@@ -1,0 +1,86 @@
+import { z } from 'zod';
+import { partsOf } from '../activities/validation';
+import { isPerdureError, PerdureError } from '../agent/errors';
+import type { Json } from '../agent/json';
+import type { RunHandle, Thread } from '../client/types';
+import { type Access, digestOf } from './access';
+import { inputOf, type UiMessage, uiMessage, uiMessagesOf } from './chat-messages';
+import { answersIn, chatStream } from './chat-stream';
+import { type Route, route } from './route';
+
+/** Someone else decided first. Their decision holds, and the stream shows it. */
+function unlessDecided(error: unknown): void {
+  if (!isPerdureError(error) || error.code !== 'conflict') throw error;
+}
+
+async function ask(access: Access, thread: Thread<Json>, message: UiMessage, again: boolean): Promise<RunHandle> {
+  const input = partsOf(inputOf(message));
+  const id = again ? undefined : digestOf([message.id, input]);
+  const run = await thread.stream(input, { id, context: await access.context(), metadata: access.metadata }).handle();
+  // A person who types on has passed over the approvals before, which would otherwise hold up the thread for good.
+  const open = await thread.open();
+  const place = open.findIndex((queued) => queued.id === run.id);
+  for (const earlier of open.slice(0, Math.max(place, 0))) {
+    for (const item of await earlier.pending()) {
+      if (item.kind === 'approval')
+        await earlier.reject(item.id, 'The user sent a new message instead.', { by: access.by }).catch(unlessDecided);
+    }
+  }
+  return run;
+}
+
+/** An assistant message's id is that of its run. */
+async function decide(access: Access, message: UiMessage): Promise<RunHandle> {
+  const answers = answersIn(message);
+  if (message.role !== 'assistant' || answers.length === 0)
+    throw new PerdureError('invalid_input', "The last message must be the user's, or hold answers to approvals.");
+  const run = await access.run(message.id);
+  const { by } = access;
+  for (const { id, approved, reason } of answers)
+    await (approved ? run.approve(id, { by }) : run.reject(id, reason, { by })).catch(unlessDecided);
+  return run;
+}
+
+export const chatRoutes: Route[] = [
+  route({
+    name: 'chat',
+    method: 'post',
+    path: '/chat/:agent',
+    summary: "Send a message or answer approvals, in the AI SDK's UI message stream",
+    body: z.looseObject({
+      id: z.string().min(1),
+      messages: z.array(uiMessage).min(1),
+      trigger: z.string().optional(),
+      messageId: z.string().optional(),
+    }),
+    response: 'events',
+    async handle(call) {
+      const { access, parameters, body } = call;
+      const thread = access.thread(parameters.agent, body.id);
+      // The thread has the conversation, so whatever else the client says of the past is ignored.
+      const message = body.messages.find(({ id }) => id === body.messageId) ?? body.messages.at(-1)!;
+      if (message.role !== 'user') return chatStream(call, await decide(access, message), message);
+      return chatStream(call, await ask(access, thread, message, body.trigger === 'regenerate-message'));
+    },
+  }),
+  route({
+    name: 'resumeChat',
+    method: 'get',
+    path: '/chat/:agent/:thread/stream',
+    summary: 'Stream the open answer again from its start, or give 204 if there is none',
+    response: 'events',
+    async handle(call) {
+      const [run] = await call.access.thread(call.parameters.agent, call.parameters.thread).open();
+      return run ? chatStream(call, run) : new Response(null, { status: 204 });
+    },
+  }),
+  route({
+    name: 'listChatMessages',
+    method: 'get',
+    path: '/chat/:agent/:thread/messages',
+    summary: "Get a thread's conversation as the AI SDK's UI messages",
+    response: z.array(uiMessage),
+    handle: async ({ access, parameters: { agent, thread } }) =>
+      uiMessagesOf(await access.thread(agent, thread).messages()),
+  }),
+];
