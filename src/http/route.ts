@@ -44,16 +44,19 @@ export function checked<T>(schema: z.ZodType<T> | undefined, value: unknown, wha
   return parsed?.data;
 }
 
+/** This much past the limit is read and dropped, since a client that is cut off while it writes sees no answer. */
+const DISCARD_BYTES = 64 * 1024 * 1024;
+
 /** Counts the bytes as they come, since a length may be absent or untrue. An empty body reads as `{}`. */
 export async function readJson(request: Request, maxBytes: number): Promise<unknown> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
-  // Cancelling would drop the connection before the caller has read the refusal.
-  for await (const chunk of request.body?.values({ preventCancel: true }) ?? []) {
-    bytes += (chunk as Uint8Array).length;
-    if (bytes > maxBytes) throw new PerdureError('too_large', `The body is over the limit of ${maxBytes} bytes.`);
-    chunks.push(chunk as Uint8Array);
+  for await (const chunk of (request.body ?? []) as AsyncIterable<Uint8Array>) {
+    bytes += chunk.length;
+    if (bytes <= maxBytes) chunks.push(chunk);
+    else if (bytes > maxBytes + DISCARD_BYTES) break;
   }
+  if (bytes > maxBytes) throw new PerdureError('too_large', `The body is over the limit of ${maxBytes} bytes.`);
   try {
     return sendable(JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)) || '{}'), 'the body');
   } catch (error) {
