@@ -10,6 +10,7 @@ const COMMANDS: Record<string, Entry[]> = {
   'Run:': [
     ['dev <module>', 'serve a module with the console, and reload it on change', () => import('./commands/dev')],
     ['worker <module>', 'serve the agents and workflows of a module', () => import('./commands/worker')],
+    ['serve <module>', 'run a worker, with an HTTP API for its runs', () => import('./commands/serve')],
   ],
   'Inspect:': [
     ['graph <module> [name]', 'draw a definition as Mermaid', () => import('./commands/graph')],

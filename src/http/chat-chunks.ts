@@ -90,7 +90,8 @@ export class ChatChunks {
     const toolCallId = this.#parts.get(id);
     this.#approvals.delete(id);
     if (toolCallId === undefined) yield { type: 'data-pending', id, data: { id, settled: action } };
-    else if (depth > 0 && action === 'approve') yield { type: 'tool-output-available', toolCallId, output: 'Approved.' };
+    else if (depth > 0 && action === 'approve')
+      yield { type: 'tool-output-available', toolCallId, output: 'Approved.' };
     else if (depth > 0) yield { type: 'tool-output-denied', toolCallId };
     else if (action !== 'approve') this.#denied.add(toolCallId);
   }

@@ -64,7 +64,10 @@ export function uiMessagesOf(entries: ThreadEntry[]): UiMessage[] {
       const outcome = entry.isError
         ? { state: 'output-error', errorText: errorTextOf(entry.output) }
         : { state: 'output-available', output: entry.output };
-      Object.assign(parts.findLast(({ toolCallId }) => toolCallId === entry.toolCallId)!, outcome);
+      Object.assign(
+        parts.findLast(({ toolCallId }) => toolCallId === entry.toolCallId)!,
+        outcome,
+      );
     }
   }
   return messages;

@@ -16,17 +16,19 @@ function unlessDecided(error: unknown): void {
 async function ask(access: Access, thread: Thread<Json>, message: UiMessage, again: boolean): Promise<RunHandle> {
   const input = partsOf(inputOf(message));
   const id = again ? undefined : digestOf([message.id, input]);
-  const run = await thread.stream(input, { id, context: await access.context(), metadata: access.metadata }).handle();
-  // A person who types on has passed over the approvals before, which would otherwise hold up the thread for good.
+  return thread.stream(input, { id, context: await access.context(), metadata: access.metadata }).handle();
+}
+
+/** A person who types on will not answer the approvals of earlier messages, which would hold up the thread for good. */
+async function passOver({ by }: Access, thread: Thread<Json>, run: RunHandle, signal: AbortSignal): Promise<void> {
   const open = await thread.open();
-  const place = open.findIndex((queued) => queued.id === run.id);
+  const place = open.findIndex(({ id }) => id === run.id);
   for (const earlier of open.slice(0, Math.max(place, 0))) {
-    for (const item of await earlier.pending()) {
-      if (item.kind === 'approval')
-        await earlier.reject(item.id, 'The user sent a new message instead.', { by: access.by }).catch(unlessDecided);
+    for await (const event of earlier.events({ signal })) {
+      if (event.type === 'approval' && event.kind === 'approval')
+        await earlier.reject(event.id, 'The user sent a new message instead.', { by }).catch(unlessDecided);
     }
   }
-  return run;
 }
 
 /** An assistant message's id is that of its run. */
@@ -59,8 +61,9 @@ export const chatRoutes: Route[] = [
       const thread = access.thread(parameters.agent, body.id);
       // The thread has the conversation, so whatever else the client says of the past is ignored.
       const message = body.messages.find(({ id }) => id === body.messageId) ?? body.messages.at(-1)!;
-      if (message.role !== 'user') return chatStream(call, await decide(access, message), message);
-      return chatStream(call, await ask(access, thread, message, body.trigger === 'regenerate-message'));
+      if (message.role !== 'user') return chatStream(call, await decide(access, message), { held: message });
+      const run = await ask(access, thread, message, body.trigger === 'regenerate-message');
+      return chatStream(call, run, { before: (signal) => passOver(access, thread, run, signal) });
     },
   }),
   route({

@@ -4,11 +4,18 @@ import type { UiMessage } from './chat-messages';
 import { eventStream } from './event-stream';
 import type { Call } from './route';
 
+interface ChatOptions {
+  /** The client's copy of a message that it goes on with. */
+  held?: UiMessage;
+  /** Work to do once the stream is open, before the run is followed. */
+  before?: (signal: AbortSignal) => Promise<void>;
+}
+
 /**
  * A run as one assistant message, up to its end or until it waits only for approvals. The run is always read from its
- * start, so any server can answer. `held` is the client's copy of a message that it goes on with.
+ * start, so any server can answer.
  */
-async function* chunksOf(run: RunHandle, signal: AbortSignal, held?: UiMessage): AsyncGenerator<Chunk> {
+async function* chunksOf(run: RunHandle, signal: AbortSignal, { held, before }: ChatOptions): AsyncGenerator<Chunk> {
   const chunks = new ChatChunks();
   const parts = held?.parts ?? [];
   const shown = new Set(parts.map(({ toolCallId }) => toolCallId));
@@ -26,6 +33,7 @@ async function* chunksOf(run: RunHandle, signal: AbortSignal, held?: UiMessage):
   };
 
   yield { type: 'start', messageId: run.id };
+  await before?.(signal);
   for await (const event of run.events({ signal })) {
     const known = event.type === 'approval' && asked.has(event.id);
     for (const chunk of chunks.of(event)) {
@@ -49,11 +57,15 @@ export function answersIn(message: UiMessage | undefined): NonNullable<UiMessage
   return message?.parts.flatMap(({ state, approval }) => (state === 'approval-responded' && approval) || []) ?? [];
 }
 
-export function chatStream(call: Pick<Call, 'access' | 'request'>, run: RunHandle, held?: UiMessage): Promise<Response> {
+export function chatStream(
+  call: Pick<Call, 'access' | 'request'>,
+  run: RunHandle,
+  options: ChatOptions = {},
+): Promise<Response> {
   return eventStream(call, {
     headers: { 'x-vercel-ai-ui-message-stream': 'v1' },
     async *frames(signal) {
-      for await (const chunk of chunksOf(run, signal, held)) yield { data: JSON.stringify(chunk) };
+      for await (const chunk of chunksOf(run, signal, options)) yield { data: JSON.stringify(chunk) };
       if (!signal.aborted) yield { data: '[DONE]' };
     },
     failed: ({ code, message }) => ({ data: JSON.stringify({ type: 'error', errorText: `${code}: ${message}` }) }),

@@ -13,7 +13,8 @@ const local = (path: string, token: string, init: RequestInit = {}) =>
 
 describe('every route', () => {
   const ann = { id: '', item: '', agent: 'support', thread: 'shared' };
-  const pathOf = (path: string) => path.replace(/:(\w+)/g, (_match, key: keyof typeof ann) => encodeURIComponent(ann[key]));
+  const pathOf = (path: string) =>
+    path.replace(/:(\w+)/g, (_match, key: keyof typeof ann) => encodeURIComponent(ann[key]));
   const bodyOf = (name: string) => {
     const approval = { type: 'tool-refund', state: 'approval-responded', approval: { id: ann.item, approved: true } };
     return {
@@ -33,19 +34,22 @@ describe('every route', () => {
     await eventually(async () => (await site.get('/pending')).body.length > 0);
   });
 
-  test.each(routes)('$method $path refuses a missing or wrong token, and gives another owner nothing', async (route) => {
-    const [method, path, body] = [route.method.toUpperCase(), pathOf(route.path), bodyOf(route.name)];
-    for (const token of [null, 'wrong', `${MASTER}x`, MASTER.slice(0, -1)])
-      expect(await site.call(method, path, { token, body })).toEqual(refused(401, 'unauthorized'));
+  test.each(routes)(
+    '$method $path refuses a missing or wrong token, and gives another owner nothing',
+    async (route) => {
+      const [method, path, body] = [route.method.toUpperCase(), pathOf(route.path), bodyOf(route.name)];
+      for (const token of [null, 'wrong', `${MASTER}x`, MASTER.slice(0, -1)])
+        expect(await site.call(method, path, { token, body })).toEqual(refused(401, 'unauthorized'));
 
-    const response = await site.fetch(method, path, { ...bob, body });
-    const text = await response.text();
-    const namesRun = route.path.includes(':id') || route.name === 'chat';
-    expect(response.status).toBe(namesRun ? 404 : route.name === 'resumeChat' ? 204 : 200);
-    for (const hers of [ann.id, ann.item, 'A secret']) expect(text).not.toContain(hers);
-    expect((await site.app.get(ann.id).pending()).map(({ id }) => id)).toEqual([ann.item]);
-    expect(refunds).toEqual([]);
-  });
+      const response = await site.fetch(method, path, { ...bob, body });
+      const text = await response.text();
+      const namesRun = route.path.includes(':id') || route.name === 'chat';
+      expect(response.status).toBe(namesRun ? 404 : route.name === 'resumeChat' ? 204 : 200);
+      for (const hers of [ann.id, ann.item, 'A secret']) expect(text).not.toContain(hers);
+      expect((await site.app.get(ann.id).pending()).map(({ id }) => id)).toEqual([ann.item]);
+      expect(refunds).toEqual([]);
+    },
+  );
 
   test.each(routes.filter(({ body }) => body))('$path refuses malformed and oversized bodies', async (route) => {
     const send = (body: string) => site.post(pathOf(route.path), body, master);
@@ -108,7 +112,9 @@ test('context comes from the server, and from a caller only if that is an operat
   const body = { name: 'echo', input: { n: 1 }, wait: true };
   const run = async (operator: boolean, token: string, context?: object) => {
     const handler = site.handler({ operator, context: (caller) => ({ user: caller?.owner ?? null }) });
-    const response = await handler(local('/api/runs', token, { method: 'POST', body: JSON.stringify({ ...body, context }) }));
+    const response = await handler(
+      local('/api/runs', token, { method: 'POST', body: JSON.stringify({ ...body, context }) }),
+    );
     return ((await response.json()) as any).result?.output.context ?? response.status;
   };
   expect(await run(false, 'user-ann')).toEqual({ user: 'ann' });

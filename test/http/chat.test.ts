@@ -1,3 +1,4 @@
+import assert from 'node:assert';
 import { randomUUID } from 'node:crypto';
 import {
   AbstractChat,
@@ -38,7 +39,7 @@ class Chat extends AbstractChat<UIMessage> {
 
   async answer(...approved: boolean[]) {
     const asked = this.parts.filter(({ state }) => state === 'approval-requested');
-    expect([this.status, asked.length]).toEqual(['ready', approved.length]);
+    assert.deepEqual([this.status, asked.length], ['ready', approved.length]);
     for (const [index, { approval }] of asked.entries())
       await this.addToolApprovalResponse({ id: approval.id, approved: approved[index], reason: 'Because.' });
     await eventually(() => {
@@ -133,6 +134,20 @@ test('a new message rejects the approval that it passes over', async () => {
   const chat = new Chat();
   await chat.sendMessage({ text: 'refund' });
   await chat.sendMessage({ text: 'Forget it' });
+  expect([chat.shown, refunds]).toEqual([['You said: Forget it'], []]);
+});
+
+test('a message sent after stop is not held up by an approval that comes later', async () => {
+  const gate = latch();
+  site.provider.respond((request) => gate.opened.then(() => script(request)));
+  const chat = new Chat();
+  void chat.sendMessage({ text: 'refund' });
+  await eventually(() => site.provider.requests.length > 0);
+  await chat.stop();
+  const sending = chat.sendMessage({ text: 'Forget it' });
+  await eventually(() => chat.lastMessage!.role === 'assistant');
+  gate.open();
+  await sending;
   expect([chat.shown, refunds]).toEqual([['You said: Forget it'], []]);
 });
 

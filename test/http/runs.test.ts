@@ -1,5 +1,6 @@
 import { once } from 'node:events';
 import express from 'express';
+import { connect } from 'perdure';
 import { listen, toNodeHandler } from 'perdure/http';
 import { backendOf } from '../../src/client/app';
 import { routeTable } from '../../src/http/routes';
@@ -72,7 +73,7 @@ test('a body with a byte order mark reads like any other', async () => {
   expect(schemas.started.parse(body).result!.output).toMatchObject({ n: 4 });
 });
 
-test('a body of unstated length is refused at the limit', async () => {
+test('a body of unstated length is refused when it is over the limit', async () => {
   const body = ReadableStream.from(Array.from({ length: 80 }, () => Buffer.alloc(65_536, ' ')));
   const response = await fetch(`${site.server.url}/api/runs`, { method: 'POST', headers, body, duplex: 'half' });
   expect({ status: response.status, body: await response.json() }).toEqual(refused(413, 'too_large'));
@@ -84,7 +85,7 @@ test('pages list each run once, and the last has no next', async () => {
   await eventually(async () => (await site.get('/runs?status=completed', sent)).body.runs.length === 4);
   const first = (await site.get('/runs?name=echo&limit=2', sent)).body;
   const second = (await site.get(`/runs?name=echo&limit=2&after=${first.next}`, sent)).body;
-  expect([...first.runs, ...second.runs].map(({ id }) => id).sort()).toEqual(ids.sort());
+  expect([...first.runs, ...second.runs].map(({ id }): string => id).sort()).toEqual(ids.sort());
   expect(second.next).toBeNull();
   for (const query of ['limit=0', 'limit=many', 'status=done', 'after=nonsense'])
     expect(await site.get(`/runs?${query}`)).toEqual(refused(400, 'invalid_input', query.split('=')[0]));
@@ -126,7 +127,9 @@ test('markup, escapes and line ends in a tool result stay text', async () => {
 test('a client that leaves a stream or a wait leaves no poll of Temporal behind', async () => {
   const id = await site.start('review');
   await site.pending(id);
-  const service = backendOf(site.app).client.workflowService as any;
+  const app = await connect(site.queue);
+  const server = await listen(site.handler({ app }), { port: 0 });
+  const service = backendOf(app).client.workflowService as any;
   const poll = service.getWorkflowExecutionHistory.bind(service);
   let open = 0;
   jest.spyOn(service, 'getWorkflowExecutionHistory').mockImplementation((request) => {
@@ -134,13 +137,17 @@ test('a client that leaves a stream or a wait leaves no poll of Temporal behind'
     return poll(request).finally(() => open--);
   });
   const leave = new AbortController();
-  await site.fetch('HEAD', `/runs/${id}/events`);
-  await site.fetch('GET', `/runs/${id}/events`, leave).then((response) => response.body!.getReader().read());
-  const waited = site.post('/runs', { name: 'parcel', wait: true }, leave).catch(() => 'left');
+  const sent = { headers, signal: leave.signal };
+  await fetch(`${server.url}/api/runs/${id}/events`, { ...sent, method: 'HEAD' });
+  const stream = await fetch(`${server.url}/api/runs/${id}/events`, sent);
+  const body = '{"name":"parcel","wait":true}';
+  const waited = fetch(`${server.url}/api/runs`, { ...sent, method: 'POST', body }).catch(() => 'left');
   await eventually(async () => open === 2 && (await sleep(200), open === 2));
   leave.abort();
-  expect(await waited).toBe('left');
+  expect([stream.status, await waited]).toEqual([200, 'left']);
   await eventually(() => open === 0, 5000);
+  await server.close();
+  await app.close();
 });
 
 test('events are read no faster than the client takes them, and a quiet stream is kept alive', async () => {
@@ -186,7 +193,7 @@ test('the OpenAPI document has every route, with the schemas that check requests
   const { body } = await site.get('/openapi.json');
   const operations = Object.values(body.paths).flatMap((path: any) => Object.values(path)) as any[];
   const names = routeTable({ operator: false, basePath: '' }).map(({ name }) => name);
-  expect(operations.map(({ operationId }) => operationId).sort()).toEqual(names.sort());
+  expect(operations.map(({ operationId }): string => operationId).sort()).toEqual(names.sort());
   expect(body.paths['/runs'].post.requestBody.content['application/json'].schema.required).toEqual(['name']);
   expect(body.components.schemas['echo.input'].required).toEqual(['n']);
 });

@@ -38,7 +38,7 @@ export const script: Respond = ({ messages, last }) => {
   if (last === 'refund') return { text: 'One moment.', calls: [refundOf(7)] };
   if (last === 'refund two') return { text: 'Both.', calls: [refundOf(1), { name: 'look' }, refundOf(2)] };
   if (last === 'look') return { calls: [{ name: 'look' }] };
-  if (last === 'delegate') return { text: 'Asking.', calls: [{ name: 'hidden', input: { task: 'refund' } }] };
+  if (last === 'delegate') return { text: 'Asking.', calls: [{ name: 'hidden', input: { input: 'refund' } }] };
   return `You said: ${last}`;
 };
 
@@ -55,6 +55,7 @@ export function useSite(options: Partial<HandlerOptions> = {}) {
     app: undefined as unknown as App,
     provider: undefined as unknown as Awaited<ReturnType<typeof startLoopbackProvider>>,
     server: undefined as unknown as Listener,
+    queue: freshQueue(),
     warnings: [] as string[],
     handler: (more: Partial<HandlerOptions> = {}) =>
       createHandler({
@@ -88,7 +89,7 @@ export function useSite(options: Partial<HandlerOptions> = {}) {
   beforeAll(async () => {
     site.provider = await startLoopbackProvider(script);
     site.app = await launch({
-      ...freshQueue(),
+      ...site.queue,
       definitions: [support, frugal, echo, review, parcel],
       providers: site.provider.settings,
       shutdownGrace: '1s',
