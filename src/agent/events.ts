@@ -26,7 +26,6 @@ export type Action = 'approve' | 'reject' | 'answer';
 
 /** Events that a workflow states in full. */
 export type PlainEvent =
-  | { type: 'start'; kind: 'agent' | 'workflow' }
   /** `subject` is a model, a tool or a node. */
   | { type: 'retry'; subject: string; attempt: number; delayMs: number; error: string }
   /** A cascade moves on. */
@@ -62,6 +61,8 @@ export type NodeStatus = 'running' | Outcome | 'undone' | 'undo_failed';
 
 export type EventBody =
   | PlainEvent
+  /** `input` is what validation and the input guardrails left of it. */
+  | { type: 'start'; kind: 'agent' | 'workflow'; input: Json }
   /** A model call begins. */
   | { type: 'turn'; turn: number; model: string }
   | { type: 'text'; text: string }

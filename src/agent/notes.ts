@@ -14,6 +14,8 @@ export async function eventsOf(
   load: Fetch,
 ): Promise<EventBody[]> {
   switch (note.type) {
+    case 'start':
+      return [{ type: 'start', kind: note.kind, input: (content?.input && (await load(content.input))) ?? null }];
     case 'reply': {
       if (content?.entry?.kind !== 'reply') return [];
       const { ids = [] } = content.entry;

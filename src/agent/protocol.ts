@@ -196,6 +196,8 @@ export interface Progress {
  */
 export type Note =
   | PlainEvent
+  /** The input is in the plan's reply or else, unchanged, in the run's arguments. */
+  | { type: 'start'; kind: Plan['kind']; op: number }
   /** The reply of a model call. `withheld` leaves out its text and reasoning; `release` has a review's passed text. */
   | { type: 'reply'; op: number; withheld?: true }
   | { type: 'release'; op: number }
@@ -209,6 +211,7 @@ export interface Content {
   op?: number;
   entry?: ReplyEntry | ResultEntry;
   passed?: Stored<string>;
+  input?: Stored;
 }
 
 /** One-way calls from a workflow to the worker that runs it. History records none of them. */

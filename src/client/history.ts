@@ -1,7 +1,8 @@
 import type { LoadedDataConverter, Payload } from '@temporalio/common';
 import type { temporal } from '@temporalio/proto';
+import type { Stored } from '../agent/entries';
 import { ACTIVITY_PREFIX, type Envelope, type ModelTask } from '../agent/operations';
-import { type Content, MEMO, type Note } from '../agent/protocol';
+import { type Content, MEMO, type Note, type Start } from '../agent/protocol';
 import type { Backend } from './backend';
 import { describeRun, ifFound } from './describe';
 
@@ -45,6 +46,7 @@ export class HistoryReader {
   /** The definition's name, once the first page is read. */
   name = '';
   #token?: Uint8Array;
+  #input?: Stored<unknown>;
   /** Replies that a note may yet refer to. */
   readonly #contents = new Map<number, Content>();
 
@@ -79,7 +81,12 @@ export class HistoryReader {
 
   async #itemsOf(event: HistoryEvent): Promise<Item[]> {
     const { backend } = this;
-    this.name ||= event.workflowExecutionStartedEventAttributes?.workflowType?.name ?? '';
+    const started = event.workflowExecutionStartedEventAttributes;
+    if (started) {
+      this.name = started.workflowType?.name ?? '';
+      const [input, , start] = started.input?.payloads ?? [];
+      this.#input = (await decode<Start>(backend, start))?.input ?? { value: await decode(backend, input) };
+    }
     const replied =
       event.activityTaskCompletedEventAttributes?.result ?? event.markerRecordedEventAttributes?.details?.result;
     const reply = await decode<Content>(backend, replied?.payloads?.[0]);
@@ -98,7 +105,8 @@ export class HistoryReader {
       const op = 'op' in note ? note.op : undefined;
       const content = op === undefined ? undefined : this.#contents.get(op);
       if (op !== undefined) this.#contents.delete(op);
-      return { kind: 'note', note, content };
+      const input = note.type === 'start' ? { input: content?.input ?? (this.#input as Stored) } : content;
+      return { kind: 'note', note, content: input };
     });
     if (request?.purpose !== 'turn') return items;
     return [

@@ -73,7 +73,7 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
   }
   delete state.request;
   delete state.thread?.conversation;
-  run.note({ type: 'start', kind: plan.kind });
+  run.note({ type: 'start', kind: plan.kind, op: reply.op }, { input: value });
 }
 
 /** The plan has validated the input, and has put a large one in the store as parts. */
