@@ -65,7 +65,7 @@ export async function planAgent(
     },
   };
   const prompt: Prompt = {
-    instructions: briefing.instructions ?? (await instructionsOf(agent, briefing)),
+    ...(await instructionsOf(agent, briefing)),
     tools: offered.map(({ spec }) => spec),
     output,
     outputPerRun: briefing.output && true,
@@ -78,11 +78,16 @@ export async function planAgent(
   return { plan, prompt };
 }
 
-async function instructionsOf({ instructions, name }: Agent, { parts, call }: Briefing): Promise<string | undefined> {
-  if (typeof instructions !== 'function') return instructions;
+async function instructionsOf(
+  { instructions, name }: Agent,
+  { parts, call, instructions: given }: Briefing,
+): Promise<Pick<Prompt, 'instructions' | 'retrieved'>> {
+  if (given !== undefined) return { instructions: given };
+  if (typeof instructions !== 'function') return { instructions };
   try {
-    const text: unknown = await instructions(textOf(parts), call.context, { parts: clone(parts), signal: call.signal });
-    if (typeof text === 'string') return text;
+    const made = instructions(textOf(parts), call.context, { parts: clone(parts), signal: call.signal });
+    const text: unknown = await made;
+    if (typeof text === 'string') return { instructions: text, retrieved: text !== made || undefined };
     throw new TypeError('it must give text.');
   } catch (error) {
     call.signal.throwIfAborted();

@@ -7,7 +7,7 @@ import type { Request } from './events';
 import type { Json } from './json';
 import type { ModelFault, ModelReply, TokenUsage } from './model';
 import type { Plan, RunSettings } from './plan';
-import type { Note, WireOptions } from './protocol';
+import type { Note, Override, WireOptions } from './protocol';
 import type { Verdict } from './result';
 
 // Everything that a workflow asks of a worker. Each operation is one activity type, `perdure.<name>`.
@@ -114,7 +114,7 @@ export interface Operations {
     /** For a handoff or a fork, the entry that already has it. */
     input: Stored<unknown> | { task: number };
     /** For a fork. */
-    override?: { model?: string; instructions?: string };
+    override?: Override;
     options: WireOptions;
     context?: Stored<RunContext>;
     /** A `usd` budget applies from above. */

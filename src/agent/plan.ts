@@ -40,6 +40,8 @@ export interface AgentPlan {
 /** The part of an agent's plan that only model calls need. It can be large, so it lives in the journal. */
 export interface Prompt {
   instructions?: string;
+  /** `instructions` came from a function that had to be waited for, which a replay therefore does not call. */
+  retrieved?: true;
   tools: ToolSpec[];
   output?: JsonSchema;
   /** `output` came with the run, not from the definition. */

@@ -43,9 +43,22 @@ export interface Conversation {
 
 /** Starts a run partway through another's work. */
 export type Fork =
-  | (Conversation & { kind: 'agent'; first: number; task: number; turn: number; model?: string; instructions?: string })
-  /** `done` has the entry of each node that is not to run again, by path. */
-  | { kind: 'workflow'; journal: JournalSeed; scope: number; done: Record<string, number> };
+  /** `active` had the conversation after a handoff. `unknown` has the digests of calls that must not be repeated. */
+  | (Conversation & { kind: 'agent'; task: number; turn: number; active?: DefinitionId; unknown: string[] })
+  /** By path: `done` has the entry of each node that is not to run again, and `children` how a node's run begins. */
+  | {
+      kind: 'workflow';
+      journal: JournalSeed;
+      scope: number;
+      done: Record<string, number>;
+      children: Record<string, Pick<Start, 'fork' | 'override'>>;
+    };
+
+/** What a fork gives an agent in place of its own. */
+export interface Override {
+  model?: string;
+  instructions?: string;
+}
 
 /** The third argument of a run, which only Perdure gives. */
 export interface Start {
@@ -57,6 +70,7 @@ export interface Start {
   /** The run answers a message of this thread. Without a conversation, it waits for its turn. */
   thread?: { id: string; conversation?: Conversation };
   fork?: Fork;
+  override?: Override;
   /** The client found the input too large to send, so the run only fails. */
   refusal?: Failure;
   /** Someone reads the text as it comes. */

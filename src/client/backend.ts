@@ -70,8 +70,12 @@ const dialGrpc: Dial = ({ address, tls, apiKey }) =>
     channelArgs: { 'grpc.max_reconnect_backoff_ms': 2000 },
   });
 
-export async function openBackend(options: ClientOptions = {}, dial: Dial = dialGrpc): Promise<Backend> {
-  const resolved = resolveSettings(options);
+export async function openBackend(
+  options: ClientOptions = {},
+  dial: Dial = dialGrpc,
+  env = process.env,
+): Promise<Backend> {
+  const resolved = resolveSettings(options, env);
   const warn = options.onWarning ?? ((message: string): void => void process.stderr.write(`perdure: ${message}\n`));
   const cipher = resolved.encryptionKeys.length > 0 ? createCipher(resolved.encryptionKeys) : undefined;
   const closers: (() => unknown)[] = [];

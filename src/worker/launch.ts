@@ -23,8 +23,10 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
   const registry = new Registry(options?.definitions);
   const shutdownGraceTime = milliseconds(options.shutdownGrace ?? '10m', 'shutdownGrace', 'invalid_config');
   installRuntime();
-  const backend = await openBackend(options, ({ address, tls, apiKey }) =>
-    NativeConnection.connect({ address, tls, apiKey }),
+  const backend = await openBackend(
+    options,
+    ({ address, tls, apiKey }) => NativeConnection.connect({ address, tls, apiKey }),
+    instruments?.env,
   );
   let serving: Serving;
   let worker: Worker;

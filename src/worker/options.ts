@@ -33,4 +33,6 @@ export interface LaunchOptions extends ClientOptions {
 export interface Instruments {
   middleware?: readonly Middleware[];
   skip?: RunSettings['skip'];
+  /** Where settings are read. Default: `process.env`. */
+  env?: NodeJS.ProcessEnv;
 }

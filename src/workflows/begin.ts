@@ -19,7 +19,7 @@ const THREAD_INLINE_BYTES = 1400 * 1024;
 /** Gets the run's plan from a worker, and lays the start of its journal and state. */
 export async function begin(run: Run, request: NonNullable<State['request']>): Promise<void> {
   const { state } = run;
-  const { input, options, context, fork, refusal } = request;
+  const { input, options, context, fork, override, refusal } = request;
   if (refusal) throw new Halt(refusal);
   if (jsonBytes([input, options]) > LIMITS.payloadBytes) {
     const message = `The input is over ${LIMITS.payloadBytes} bytes. Start the run with Perdure's client. ${NO_STORE}`;
@@ -33,7 +33,7 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
     key: run.key,
     rootKey: state.parent?.rootKey ?? run.key,
     input: fork ? { task: fork.kind === 'agent' ? fork.task : fork.scope } : input,
-    override: fork?.kind === 'agent' ? { model: fork.model, instructions: fork.instructions } : undefined,
+    override: fork?.kind === 'agent' && fork.active ? undefined : override,
     options,
     context,
     priced: state.parent?.priced,
@@ -64,12 +64,15 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
   if (plan.kind === 'workflow') {
     const scope =
       fork?.kind === 'workflow' ? fork.scope : run.journal.append({ kind: 'bind', names: { input: value }, up: NONE });
-    state.flow = flowState(plan, scope, fork?.kind === 'workflow' ? fork.done : undefined);
+    state.flow = flowState(plan, scope, fork?.kind === 'workflow' ? fork : undefined);
   } else {
     const task = fork?.kind === 'agent' ? fork.task : run.journal.append({ kind: 'user', content: partsOf(value) });
     state.agent = agentState(plan, state.first, task);
     if (earlier && 'summary' in earlier) state.agent.summary = earlier.summary;
-    if (fork?.kind === 'agent') state.agent.turn = fork.turn - 1;
+    if (fork?.kind === 'agent') {
+      Object.assign(state.agent, { turn: fork.turn - 1, unknown: fork.unknown });
+      if (fork.active) state.agent.step = { type: 'hand_off', to: fork.active, override };
+    }
   }
   delete state.request;
   delete state.thread?.conversation;

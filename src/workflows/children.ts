@@ -25,6 +25,7 @@ export interface ChildCall {
   input: () => Promise<Stored<unknown>>;
   origin: { toolCallId: string } | { node: string };
   stop: Stop;
+  forked?: Pick<Start, 'fork' | 'override'>;
 }
 
 /** One workflow task's commands share a gRPC message of 4 MiB. */
@@ -82,6 +83,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     context: state.context,
     parent,
     watched: state.watched,
+    ...call.forked,
   };
   const bytes = jsonBytes(start);
   const id = childIdOf(parent.rootId, run.idFor(call.path));

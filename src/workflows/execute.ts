@@ -51,6 +51,7 @@ function firstState(input: unknown, options: WireOptions, start: Start): State {
       options,
       context: start.context,
       fork: start.fork,
+      override: start.override,
       refusal: start.refusal,
     },
     kind: (workflowInfo().memo?.[MEMO.run] as RunMemo | undefined)?.kind === 'workflow' ? 'workflow' : undefined,

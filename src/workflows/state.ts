@@ -26,7 +26,7 @@ export interface State {
   /** Until the run is planned. */
   request?: { input: Stored<unknown>; options: WireOptions; context?: Stored<RunContext> } & Pick<
     Start,
-    'fork' | 'refusal'
+    'fork' | 'override' | 'refusal'
   >;
 
   definition?: DefinitionId;

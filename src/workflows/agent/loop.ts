@@ -1,4 +1,3 @@
-import type { DefinitionId } from '../../agent/definition';
 import type { ReplyEntry } from '../../agent/entries';
 import type { CallSummary } from '../../agent/operations';
 import type { AgentPlan } from '../../agent/plan';
@@ -28,7 +27,7 @@ export async function runAgent(run: Run, agent: AgentState): Promise<void> {
         agent.step = await runTools(run, agent, step);
         break;
       case 'hand_off':
-        agent.step = await handOff(run, agent, step.to);
+        agent.step = await handOff(run, agent, step);
         break;
       case 'review':
         agent.step = await review(run, agent, step);
@@ -108,11 +107,19 @@ async function compact(run: Run, agent: AgentState, step: Step & { type: 'compac
   return { type: 'ask', tries: {}, compactions: step.compactions };
 }
 
-async function handOff(run: Run, agent: AgentState, to: DefinitionId): Promise<Step> {
+async function handOff(run: Run, agent: AgentState, { to, override }: Step & { type: 'hand_off' }): Promise<Step> {
   const { state } = run;
   const priced = state.parent?.priced ?? (state.settings.budget?.usd !== undefined || undefined);
   const keys = { key: run.key, rootKey: state.parent?.rootKey ?? run.key };
-  const request = { definition: to, ...keys, input: { task: agent.task }, options: {}, context: state.context, priced };
+  const request = {
+    definition: to,
+    override,
+    ...keys,
+    input: { task: agent.task },
+    options: {},
+    context: state.context,
+    priced,
+  };
   const { plan, entry } = await obtain(run, 'plan', request, {
     stop: run.stop,
     local: true,

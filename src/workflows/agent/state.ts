@@ -3,6 +3,7 @@ import type { Stored } from '../../agent/entries';
 import type { Failure } from '../../agent/errors';
 import type { CallSummary } from '../../agent/operations';
 import type { AgentPlan } from '../../agent/plan';
+import type { Override } from '../../agent/protocol';
 import type { Verdict } from '../../agent/result';
 import type { Tries } from '../state';
 
@@ -11,7 +12,7 @@ export type Step =
   | { type: 'ask'; tries: Tries; compactions?: number }
   | { type: 'compact'; tries: Tries; compactions: number; window?: number }
   | ToolsStep
-  | { type: 'hand_off'; to: DefinitionId }
+  | { type: 'hand_off'; to: DefinitionId; override?: Override }
   | { type: 'review'; reply: number; op: number }
   | { type: 'judge'; tries: Tries; structured?: Stored }
   | { type: 'done'; structured?: Stored };

@@ -2,6 +2,7 @@ import { NONE, type Source } from '../../agent/entries';
 import type { Failure } from '../../agent/errors';
 import type { NodeProgress } from '../../agent/events';
 import type { NodePlan, WorkflowPlan } from '../../agent/plan';
+import type { Fork, Start } from '../../agent/protocol';
 import type { NodeRecord } from '../../agent/result';
 import type { Run } from '../run';
 import type { Tries } from '../state';
@@ -16,6 +17,8 @@ export interface FlowState {
   progress: Record<string, NodeProgress>;
   /** In a fork: the entry of each node that is not to run again, by path. */
   done?: Record<string, number>;
+  /** In a fork: how a node's first run begins, by path. */
+  children?: Record<string, Pick<Start, 'fork' | 'override'>>;
   output?: Source;
 }
 
@@ -85,6 +88,6 @@ export function noUndos(): Undos {
   return { head: NONE, rest: [], tries: {} };
 }
 
-export function flowState(plan: WorkflowPlan, scope: number, done?: Record<string, number>): FlowState {
-  return { plan, root: { at: 0, scope }, progress: {}, done };
+export function flowState(plan: WorkflowPlan, scope: number, fork?: Fork & { kind: 'workflow' }): FlowState {
+  return { plan, root: { at: 0, scope }, progress: {}, done: fork?.done, children: fork?.children };
 }

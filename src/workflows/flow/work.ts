@@ -5,7 +5,7 @@ import type { Request } from '../../agent/events';
 import type { ReplyOf, Setback } from '../../agent/operations';
 import { nodeId } from '../../agent/plan';
 import { type AgentResult, failureOf } from '../../agent/result';
-import type { Json } from '../../agent/json';
+import { type Json, own } from '../../agent/json';
 import { admit } from '../budget';
 import { outputOf, runChild } from '../children';
 import { invoke, keep, obtain } from '../invoke';
@@ -114,6 +114,7 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
       target: node.target,
       input: async () => (await evaluate(task)).value,
       origin: { node: path },
+      forked: own(task.flow.children, path),
       stop,
     });
     state.record = { runId: state.childId, result: node.type === 'agent' ? (result as AgentResult<Json>) : undefined };
