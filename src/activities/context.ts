@@ -31,7 +31,7 @@ export interface Host {
   provider: Provider;
   pricing: Pricing;
   mcp: McpPool;
-  settings: Pick<RunSettings, 'searchable' | 'historyEvents' | 'skip'>;
+  settings: Pick<RunSettings, 'searchable' | 'encrypted' | 'historyEvents' | 'skip'>;
   /** The `read` tools and steps that have been quick here, by definition. */
   quick: Map<string, Set<string>>;
 }

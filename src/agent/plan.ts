@@ -91,6 +91,8 @@ export interface RunSettings {
   budget?: Budget;
   timeoutMs?: number;
   store?: true;
+  /** Payloads are encrypted. */
+  encrypted?: true;
   /** The server has the `PerdureStatus` search attribute. */
   searchable?: true;
   /** Continue as new after about this many history events. */

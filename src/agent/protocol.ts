@@ -233,7 +233,11 @@ export interface WorkerSinks {
   /** Fills the worker's cache, so that an activity here needs no query. */
   journal(page: JournalPage): void;
   /** Never called on replay. `reply` is the one that the note refers to. */
-  note(note: Note | { type: 'end'; result: WireResult }, origin: { depth: number }, reply?: Content): void;
+  note(
+    note: Note | { type: 'end'; result: WireResult; rootKey: string },
+    origin: { depth: number },
+    reply?: Content,
+  ): void;
   /** Aborts an activity here sooner than its next heartbeat would. */
   abort(op: number): void;
   watch(): void;

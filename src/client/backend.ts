@@ -5,7 +5,7 @@ import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
 import { STATUS_ATTRIBUTE } from '../agent/protocol';
 import { type ConnectOptions, resolveSettings, type Settings } from '../config/settings';
 import type { RedisChannel } from '../live/redis';
-import { openStore } from '../store';
+import { openStore, ownerOf } from '../store';
 import { type Cipher, createCipher, payloadCodec } from '../store/encryption';
 import { Values } from '../store/values';
 
@@ -95,7 +95,7 @@ export async function openBackend(
       : await (await import('../server')).acquireServer({ home, namespace, retention, onProgress: warn });
     closers.push(() => server?.release());
     const settings = { ...resolved, address: resolved.address ?? server!.address };
-    const store = settings.store === undefined ? undefined : await openStore(settings.store);
+    const store = settings.store === undefined ? undefined : await openStore(settings.store, () => ownerOf(client));
     closers.push(() => store?.close());
     const redis = settings.redisUrl
       ? await (await import('../live/redis')).openRedis(settings.redisUrl, cipher, warn)
@@ -107,7 +107,7 @@ export async function openBackend(
     closers.push(() => connection.close());
 
     const dataConverter: DataConverter = { payloadCodecs: [payloadCodec(cipher)] };
-    const client = new Client({ connection, namespace, dataConverter });
+    const client: Client = new Client({ connection, namespace, dataConverter });
     let searchable: Promise<boolean> | undefined = server && Promise.resolve(true);
     const backend: Backend = {
       client,

@@ -21,6 +21,33 @@ export async function decode<T>({ client }: Backend, payload: Payload | null | u
   return payloadConverter.fromPayload<T>((await payloadCodecs[0]!.decode([payload]))[0]!);
 }
 
+const CLOSE_EVENT_ONLY = 2;
+
+/** The last event of a run's last execution. One poll at a time, so that an abort ends the wait on any connection. */
+export async function closingEvent(backend: Backend, id: string, signal?: AbortSignal): Promise<HistoryEvent> {
+  const { client, settings } = backend;
+  let place: { runId?: string; token?: Uint8Array } = {};
+  for (;;) {
+    const request = {
+      namespace: settings.namespace,
+      execution: { workflowId: id, runId: place.runId },
+      waitNewEvent: true,
+      skipArchival: true,
+      historyEventFilterType: CLOSE_EVENT_ONLY,
+      nextPageToken: place.token,
+    };
+    const page = await backend.call(() => client.workflowService.getWorkflowExecutionHistory(request), {
+      subject: `run "${id}"`,
+      patient: true,
+      signal,
+    });
+    const [event] = page.history?.events ?? [];
+    const runId = event?.workflowExecutionContinuedAsNewEventAttributes?.newExecutionRunId;
+    if (event && !runId) return event;
+    place = runId ? { runId } : { ...place, token: page.nextPageToken };
+  }
+}
+
 /** The earliest execution of a run that retention has left. */
 export async function firstExecution(backend: Backend, id: string): Promise<string> {
   const { description } = await describeRun(backend, id);

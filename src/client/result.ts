@@ -1,43 +1,38 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { ApplicationFailure, WorkflowFailedError } from '@temporalio/client';
+import { optionalTsToMs } from '@temporalio/common/lib/time';
 import type { z } from 'zod';
 import { describeIssues } from '../agent/checks';
 import { bareResult, loadInline, nodeRecords, type Overflow, toolRecords, type WireResult } from '../agent/ending';
-import { type Failure, messageOf, PerdureError } from '../agent/errors';
+import { PerdureError } from '../agent/errors';
 import type { Json } from '../agent/json';
 import { FORMAT } from '../agent/limits';
 import type { AgentResult, RunResult } from '../agent/result';
 import type { Backend } from './backend';
 import { describeRun } from './describe';
+import { closingEvent, decode } from './history';
 import { noWorker, readJournal } from './query';
 
 /** Waits for a run's end, across continue-as-new and restarts of the server. */
 export async function awaitResult(backend: Backend, id: string, signal?: AbortSignal): Promise<RunResult> {
   const over = new AbortController();
   if (!backend.hasWorker) void warnOfNoWorker(backend, id, over.signal);
-  const wait = async (): Promise<WireResult | Failure> => {
-    try {
-      return (await backend.client.workflow.result(id)) as WireResult;
-    } catch (error) {
-      if (!(error instanceof WorkflowFailedError)) throw error;
-      const carried =
-        error.cause instanceof ApplicationFailure ? (error.cause.details?.[0] as WireResult | undefined) : undefined;
-      return carried?.format
-        ? carried
-        : { code: 'terminated', message: `The run was ended from outside: ${messageOf(error.cause)}` };
-    }
-  };
   try {
-    const outcome = await backend.call(wait, { subject: `run "${id}"`, patient: true, signal });
-    if (typeof outcome === 'object' && outcome !== null && 'format' in outcome)
-      return await wholeResult(backend, outcome);
-    if (outcome?.code !== 'terminated')
+    const event = await closingEvent(backend, id, signal);
+    const failure = event.workflowExecutionFailedEventAttributes?.failure;
+    const payloads =
+      event.workflowExecutionCompletedEventAttributes?.result ?? failure?.applicationFailureInfo?.details;
+    const result = await decode<WireResult | null>(backend, payloads?.payloads?.[0]);
+    if (result?.format) return await wholeResult(backend, result);
+    if (event.workflowExecutionCompletedEventAttributes)
       throw new PerdureError('not_found', `The workflow "${id}" is not a Perdure run.`);
-    const { memo } = await describeRun(backend, id);
-    return await wholeResult(
-      backend,
-      bareResult(memo.kind === 'workflow' ? 'workflow' : 'agent', outcome, { models: {}, lost: true }),
-    );
+
+    const reason =
+      event.workflowExecutionTerminatedEventAttributes?.reason ||
+      failure?.message ||
+      'it was terminated, or timed out in Temporal.';
+    const ended = { code: 'terminated' as const, message: `The run was ended from outside: ${reason}` };
+    const kind = (await describeRun(backend, id)).memo.kind === 'workflow' ? 'workflow' : 'agent';
+    return await wholeResult(backend, bareResult(kind, ended, { models: {}, lost: true }));
   } finally {
     over.abort();
   }
@@ -83,13 +78,14 @@ export async function parseAgain(result: RunResult, schema: z.ZodType | undefine
   return { ...result, success: false, output: result.text, structured: null, error, errorCode: 'invalid_output' };
 }
 
-const FIRST_LOOK_MS = 3000;
+/** Longer than a task waits for the worker that had the run before, which may be gone while another is ready. */
+const STALLED_MS = 5000;
 const warned = new WeakMap<Backend, number>();
 
 /** A run waits for a worker for as long as it takes, since one may only be restarting, but not in silence. */
 export async function warnOfNoWorker(backend: Backend, id: string, signal: AbortSignal): Promise<void> {
   try {
-    for (let delay = FIRST_LOOK_MS; ; delay = Math.min(delay * 2, 300_000)) {
+    for (let delay = STALLED_MS; ; delay = Math.min(delay * 1.5, 300_000)) {
       await sleep(delay, undefined, { signal, ref: false });
       if (Date.now() - (warned.get(backend) ?? 0) < 60_000) continue;
       if (!(await isStalled(backend, id)) || signal.aborted || Date.now() - (warned.get(backend) ?? 0) < 60_000)
@@ -107,13 +103,13 @@ async function isStalled(backend: Backend, id: string): Promise<boolean> {
   const { raw } = (await describeRun(backend, id)).description;
   const SCHEDULED = 1;
   const offered = [raw.pendingWorkflowTask, ...(raw.pendingActivities ?? [])].find((task) => task?.state === SCHEDULED);
-  const since = Number(offered?.scheduledTime?.seconds ?? Infinity) * 1000;
-  if (Date.now() - since < FIRST_LOOK_MS - 1000) return false;
+  const since = optionalTsToMs(offered?.scheduledTime) ?? Infinity;
+  if (Date.now() - since < STALLED_MS) return false;
   const { namespace, taskQueue } = backend.settings;
   const { pollers } = await backend.client.workflowService.describeTaskQueue({
     namespace,
     taskQueue: { name: taskQueue },
     taskQueueType: 1,
   });
-  return !pollers.some(({ lastAccessTime }) => Number(lastAccessTime?.seconds) * 1000 > since);
+  return !pollers.some(({ lastAccessTime }) => (optionalTsToMs(lastAccessTime) ?? 0) > since);
 }

@@ -4,7 +4,7 @@ import type { Store } from './store';
 export const LAYOUT = 'v1';
 
 /** Named blobs in one kind of storage. `openStore` adds the hashing, the checks and the errors. */
-export interface Backend extends Pick<Store, 'list' | 'delete' | 'close'> {
+export interface Backend extends Pick<Store, 'list' | 'writtenAt' | 'delete' | 'close'> {
   write(hash: string, bytes: Uint8Array): Promise<void>;
   /** Undefined if there is no such blob. */
   read(hash: string): Promise<Uint8Array | undefined>;

@@ -40,6 +40,7 @@ export function fileBackend(folder: string): Backend {
         }
       }
     },
+    writtenAt: (hash) => stat(pathOf(hash)).then(({ mtime }) => mtime, ignoreMissing),
     delete: (hash) => rm(pathOf(hash), { force: true }),
     close() {},
   };

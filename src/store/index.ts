@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { fileURLToPath } from 'node:url';
+import type { Client } from '@temporalio/client';
 import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
 import type { Backend } from './backend';
 import { fileBackend } from './file-backend';
@@ -11,13 +12,28 @@ export type { Store } from './store';
 
 const HASH = /^[\da-f]{64}$/;
 
-/** Opens the store at `s3://bucket/prefix`, a `file://` URL or a path. Nothing is touched until it is used. */
-export async function openStore(location: string): Promise<Store> {
-  const url = parseStoreUrl(location);
-  return checkedStore(url.href, url.protocol === 's3:' ? await s3Backend(url) : fileBackend(fileURLToPath(url)));
+const OWNER = '00-owner-';
+
+/** The marker that tells `prune` that this namespace writes to a store. Its id sets apart namesakes on two servers. */
+export async function ownerOf(client: Client): Promise<string> {
+  const { namespace } = client.options;
+  const { namespaceInfo } = await client.workflowService.describeNamespace({ namespace });
+  return `${OWNER}${namespace.replace(/[^\w.-]/g, '_').slice(0, 100)}-${namespaceInfo?.id}`;
 }
 
-function checkedStore(url: string, backend: Backend): Store {
+/**
+ * Opens the store at `s3://bucket/prefix`, a `file://` URL or a path. Nothing is touched until it is used. `owner`
+ * names the marker to leave before the first write.
+ */
+export async function openStore(location: string, owner?: () => Promise<string>): Promise<Store> {
+  const url = parseStoreUrl(location);
+  const backend = url.protocol === 's3:' ? await s3Backend(url) : fileBackend(fileURLToPath(url));
+  return checkedStore(url.href, backend, owner);
+}
+
+function checkedStore(url: string, backend: Backend, owner?: () => Promise<string>): Store {
+  let marking: Promise<void> | undefined;
+
   function fail(action: string, cause: unknown): never {
     if (isPerdureError(cause)) throw cause;
     throw new PerdureError('store', `Could not ${action} the store at ${url}: ${messageOf(cause)}`, { cause });
@@ -27,6 +43,11 @@ function checkedStore(url: string, backend: Backend): Store {
     url,
     async put(bytes) {
       const hash = hashOf(bytes);
+      marking ??= owner?.().then((name) => backend.write(name, Buffer.from(name)));
+      await marking?.catch((error) => {
+        marking = undefined;
+        fail('write to', error);
+      });
       await backend.write(hash, bytes).catch((error) => fail('write to', error));
       return hash;
     },
@@ -43,6 +64,16 @@ function checkedStore(url: string, backend: Backend): Store {
       } catch (error) {
         fail('list', error);
       }
+    },
+    writtenAt: (hash) => backend.writtenAt(checkName(hash)).catch((error) => fail('read from', error)),
+    async owners() {
+      const names: string[] = [];
+      try {
+        for await (const { hash: name } of backend.list()) if (name.startsWith(OWNER)) names.push(name);
+      } catch (error) {
+        fail('list', error);
+      }
+      return names;
     },
     async delete(hash) {
       await backend.delete(checkName(hash)).catch((error) => fail('delete from', error));

@@ -42,6 +42,14 @@ export async function s3Backend(url: URL): Promise<Backend> {
         for (const { Key = '', Size = 0, LastModified = new Date() } of page.Contents ?? [])
           yield { hash: Key.slice(Prefix.length), bytes: Size, writtenAt: LastModified };
     },
+    async writtenAt(hash) {
+      try {
+        return (await client.send(new sdk.HeadObjectCommand({ Bucket, Key: Prefix + hash }))).LastModified;
+      } catch (error) {
+        if (error instanceof sdk.NotFound) return undefined;
+        throw error;
+      }
+    },
     async delete(hash) {
       await client.send(new sdk.DeleteObjectCommand({ Bucket, Key: Prefix + hash }));
     },

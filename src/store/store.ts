@@ -7,6 +7,10 @@ export interface Store {
   /** Throws a `store` error if the blob is missing or does not match its name. */
   get(hash: string): Promise<Uint8Array>;
   list(): AsyncIterable<{ hash: string; bytes: number; writtenAt: Date }>;
+  /** Undefined if there is no such blob. */
+  writtenAt(hash: string): Promise<Date | undefined>;
+  /** The names of the markers that writers have left, one for each namespace. */
+  owners(): Promise<string[]>;
   delete(hash: string): Promise<void>;
   close(): void;
 }

@@ -2,14 +2,14 @@ import { getExternalWorkflowHandle, startChild, workflowInfo } from '@temporalio
 import type { DefinitionId } from '../agent/definition';
 import { bareResult, type Overflow, type WireResult } from '../agent/ending';
 import type { Stored } from '../agent/entries';
-import { type Json, jsonBytes } from '../agent/json';
+import type { Json } from '../agent/json';
 import { FORMAT, LIMITS } from '../agent/limits';
 import type { Plan } from '../agent/plan';
 import { childIdOf, MEMO, MESSAGES, type Parent, type RunMemo, type Start } from '../agent/protocol';
 import { failureOf, outcomeOf } from '../agent/result';
 import { addSpend } from '../agent/usage';
 import { isBudgeted, refusalOf } from './budget';
-import { COST } from './meter';
+import { COST, weigh } from './meter';
 import type { Run } from './run';
 import { probeDelayMs, reached, tell } from './signal';
 import type { Child } from './state';
@@ -85,7 +85,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     watched: state.watched,
     ...call.forked,
   };
-  const bytes = jsonBytes(start);
+  const bytes = weigh(start);
   const id = childIdOf(parent.rootId, run.idFor(call.path));
   const memo: RunMemo = { format: FORMAT, kind: call.kind, state: 'running', rootId: parent.rootId };
 

@@ -11,6 +11,7 @@ import { finish, sealed } from './finish';
 import { runWorkflow } from './flow/flow';
 import { listen } from './handlers';
 import { keep } from './invoke';
+import { weigh } from './meter';
 import { Run } from './run';
 import type { Resume, State } from './state';
 import { failureIn } from './stop';
@@ -96,7 +97,7 @@ async function carryOn(run: Run): Promise<void> {
   await run.scheduler.whenIdle(() => run.busy === 0);
   if (run.ending) return;
   const resume: Resume = { state, journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) } };
-  if (jsonBytes(resume) > LIMITS.payloadBytes) return run.meter.postpone();
+  if (weigh(state) + jsonBytes(resume.journal) > LIMITS.payloadBytes) return run.meter.postpone();
 
   run.bulletin.publish();
   const { [MEMO.notes]: _published, ...memo } = workflowInfo().memo ?? {};

@@ -32,8 +32,13 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   }
   const { tokensUsed, estimatedCostUsd } = result;
   run.bulletin.publish({ state: outcomeOf(reason), errorCode: reason?.code, tokensUsed, estimatedCostUsd });
-  workerSinks().note({ type: 'end', result }, { depth: state.parent?.depth ?? 0 });
-  if (reason && state.failExecution) throw ApplicationFailure.nonRetryable(reason.message, reason.code, result);
+  const rootKey = state.parent?.rootKey ?? run.key;
+  workerSinks().note({ type: 'end', result, rootKey }, { depth: state.parent?.depth ?? 0 });
+  if (reason && state.failExecution) {
+    // Temporal encrypts a failure's details, but not its message.
+    const message = state.settings.encrypted ? `The run failed with ${reason.code}.` : reason.message;
+    throw ApplicationFailure.nonRetryable(message, reason.code, result);
+  }
   return result;
 }
 

@@ -14,7 +14,7 @@ import { LIMITS, TIMING } from '../agent/limits';
 import type { Envelope, Failed, Interruption, Lost, OperationName, ReplyOf, RequestOf } from '../agent/operations';
 import { ACTIVITY_PREFIX } from '../agent/operations';
 import { workerSinks } from './journal';
-import { COST } from './meter';
+import { COST, weigh } from './meter';
 import type { Run } from './run';
 import { Halt, halt, Stop } from './stop';
 
@@ -169,7 +169,7 @@ async function runRegular(
     }),
   );
   run.activities++;
-  run.meter.add(COST.activity, jsonBytes(request));
+  run.meter.add(COST.activity, weigh(request));
   let over = false;
   void run.scheduler
     .until(() => over || stop.requested())
@@ -189,6 +189,9 @@ async function runRegular(
     // Perdure's activities answer even when aborted, so a cancellation means that this one never started.
     if (isCancellation(error) && stop.reason) throw new Halt(stop.reason);
     if (!(error instanceof ActivityFailure)) throw error;
+    if (error.cause?.message.startsWith('Failed to parse activity args')) {
+      return { status: 'blocked', reason: `A worker on this queue cannot read the run. ${error.cause.message}` };
+    }
     const foreign = error.cause instanceof ApplicationFailure && error.cause.type === 'NotFoundError';
     return foreign
       ? { status: 'blocked', reason: 'A worker on this queue does not serve Perdure.' }

@@ -1,4 +1,5 @@
 import { workflowInfo } from '@temporalio/workflow';
+import { jsonBytes } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 
 const MB = 1024 * 1024;
@@ -13,6 +14,11 @@ const LOCAL_COUNT = 200;
 
 /** About how many history events each thing leaves, its workflow task included. */
 export const COST = { activity: 6, local: 1, timer: 5, message: 5, child: 10, round: 0.5 } as const;
+
+/** The size of something that may say `watched`. A query sets that and replay does not, so it must not count. */
+export function weigh(value: object): number {
+  return jsonBytes({ ...value, watched: undefined });
+}
 
 /**
  * Estimates the size of this execution's history from what the run does. Temporal's own figures change only between

@@ -3,12 +3,26 @@ import { z } from 'zod';
 import { useHarness } from '../support/harness';
 
 const harness = useHarness();
-const look = tool({ name: 'look', description: '', input: z.object({ n: z.number() }), effect: 'read', run: ({ n }) => `evidence ${n}` });
-const seeker = (goal: object, options = {}) => agent({ name: 'seeker', model: 'anthropic:m', tools: [look], goal: { objective: 'Find it', judge: 'openai:judge', ...goal }, ...options });
+const look = tool({
+  name: 'look',
+  description: '',
+  input: z.object({ n: z.number() }),
+  effect: 'read',
+  run: ({ n }) => `evidence ${n}`,
+});
+const seeker = (goal: object, options = {}) =>
+  agent({
+    name: 'seeker',
+    model: 'anthropic:m',
+    tools: [look],
+    goal: { objective: 'Find it', judge: 'openai:judge', ...goal },
+    ...options,
+  });
 const judged = () => harness.provider.requests.filter(({ model }) => model === 'judge');
 function script(verdicts: unknown[], answer = 'Found') {
   harness.provider.respond(({ model, messages, turn }) => {
-    if (model !== 'judge') return messages.at(-1)!.role === 'user' ? { calls: [{ name: 'look', input: { n: turn } }] } : answer;
+    if (model !== 'judge')
+      return messages.at(-1)!.role === 'user' ? { calls: [{ name: 'look', input: { n: turn } }] } : answer;
     const verdict = verdicts[Math.min(judged().length, verdicts.length) - 1];
     return typeof verdict === 'string' ? verdict : JSON.stringify(verdict);
   });
@@ -16,14 +30,26 @@ function script(verdicts: unknown[], answer = 'Found') {
 const run = async (definition) => (await harness.serve([definition])).run<any>(definition.name, 'Go');
 
 test('an unmet goal sends the reason back, with a fresh allowance of iterations, until the judge confirms it', async () => {
-  const verdicts = [{ met: false, reason: 'Look again' }, { met: true, reason: 'There it is' }];
+  const verdicts = [
+    { met: false, reason: 'Look again' },
+    { met: true, reason: 'There it is' },
+  ];
   script(verdicts);
-  expect(await run(seeker({}, { maxToolIterations: 1 }))).toMatchObject({ success: true, goalMet: true, verdicts, modelName: 'anthropic:m', tokensUsed: harness.provider.billed });
+  expect(await run(seeker({}, { maxToolIterations: 1 }))).toMatchObject({
+    success: true,
+    goalMet: true,
+    verdicts,
+    modelName: 'anthropic:m',
+    tokensUsed: harness.provider.billed,
+  });
   expect(judged()[0]).toMatchObject({ tools: [], prompt: expect.stringMatching(/Find it[^]*evidence 0/) });
   expect(harness.provider.requests[3].last).toContain('Look again');
 });
 
-test.each([[0, 1], [2, 3]])('with %i continuations the goal is judged %i times, and is then false', async (maxContinuations, times) => {
+test.each([
+  [0, 1],
+  [2, 3],
+])('with %i continuations the goal is judged %i times, and is then false', async (maxContinuations, times) => {
   script([{ met: false, reason: 'No' }]);
   expect(await run(seeker({ maxContinuations }))).toMatchObject({ success: true, output: 'Found', goalMet: false });
   expect(judged()).toHaveLength(times);
@@ -35,15 +61,36 @@ test.each(['Looks met to me', '{"met":"true","reason":""}', '[]'])('the verdict 
 });
 
 test('every criterion must be met, also for structured output', async () => {
-  const verdict = (second: boolean) => ({ met: true, reason: 'Fine', criteria: [{ met: true, reason: 'Yes' }, { met: second, reason: 'See page 2' }] });
+  const verdict = (second: boolean) => ({
+    met: true,
+    reason: 'Fine',
+    criteria: [
+      { met: true, reason: 'Yes' },
+      { met: second, reason: 'See page 2' },
+    ],
+  });
   script([verdict(false), verdict(true)], '{"page":2}');
   const result = await run(seeker({ criteria: ['Cited', 'Paged'] }, { output: z.object({ page: z.number() }) }));
-  expect(result).toMatchObject({ goalMet: true, output: { page: 2 }, verdicts: [{ met: false, criteria: [{ criterion: 'Cited' }, { criterion: 'Paged', met: false }] }, { met: true }] });
+  expect(result).toMatchObject({
+    goalMet: true,
+    output: { page: 2 },
+    verdicts: [{ met: false, criteria: [{ criterion: 'Cited' }, { criterion: 'Paged', met: false }] }, { met: true }],
+  });
 });
 
 test('a judge function sees the evidence, and one that throws has not confirmed anything', async () => {
   script([]);
-  const judge = jest.fn().mockRejectedValueOnce(new Error('Suite crashed')).mockResolvedValue({ met: true, reason: 'Green' });
-  expect(await run(seeker({ judge }))).toMatchObject({ goalMet: true, verdicts: [{ met: false, reason: expect.stringContaining('Suite crashed') }, { met: true }] });
-  expect(judge.mock.calls[1][0]).toMatchObject({ objective: 'Find it', output: 'Found', toolCallResults: [{ output: 'evidence 0' }, { output: 'evidence 2' }] });
+  const judge = jest
+    .fn()
+    .mockRejectedValueOnce(new Error('Suite crashed'))
+    .mockResolvedValue({ met: true, reason: 'Green' });
+  expect(await run(seeker({ judge }))).toMatchObject({
+    goalMet: true,
+    verdicts: [{ met: false, reason: expect.stringContaining('Suite crashed') }, { met: true }],
+  });
+  expect(judge.mock.calls[1][0]).toMatchObject({
+    objective: 'Find it',
+    output: 'Found',
+    toolCallResults: [{ output: 'evidence 0' }, { output: 'evidence 2' }],
+  });
 });

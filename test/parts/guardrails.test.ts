@@ -4,29 +4,48 @@ import { collect, pendingOf, textFrom, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const ran = jest.fn(({ text }) => text);
-const named = (name: string, options = {}) => tool({ name, description: '', input: z.object({ text: z.string() }), effect: 'once', run: ran, ...options });
-const guarded = (options: object) => agent({ name: 'guarded', model: 'anthropic:m', tools: ['say', 'db_read', 'db_drop', 'mail'].map((name) => named(name)), ...options });
+const named = (name: string, options = {}) =>
+  tool({ name, description: '', input: z.object({ text: z.string() }), effect: 'once', run: ran, ...options });
+const guarded = (options: object) =>
+  agent({
+    name: 'guarded',
+    model: 'anthropic:m',
+    tools: ['say', 'db_read', 'db_drop', 'mail'].map((name) => named(name)),
+    ...options,
+  });
 const calls = (...list: [string, string][]) =>
-  harness.provider.respond(({ turn, toolResults }) => (turn === 0 ? { calls: list.map(([name, text]) => ({ name, input: { text } })) } : toolResults.map(({ text }) => text).join(' | ')));
-const start = async (definition, input = 'Go') => (await harness.serve([definition])).start<any>(definition.name, input);
+  harness.provider.respond(({ turn, toolResults }) =>
+    turn === 0
+      ? { calls: list.map(([name, text]) => ({ name, input: { text } })) }
+      : toolResults.map(({ text }) => text).join(' | '),
+  );
+const start = async (definition, input = 'Go') =>
+  (await harness.serve([definition])).start<any>(definition.name, input);
 const run = async (definition, input?: string) => (await start(definition, input)).result();
 const by = (text: string): any => {
   if (text === 'throw') throw new Error('Checker is down');
-  return { rewrite: { action: 'rewrite', value: 'clean' }, deny: { action: 'deny', reason: 'Not that' }, stop: { action: 'stop', reason: 'Enough' }, odd: false }[text];
+  return {
+    rewrite: { action: 'rewrite', value: 'clean' },
+    deny: { action: 'deny', reason: 'Not that' },
+    stop: { action: 'stop', reason: 'Enough' },
+    odd: false,
+  }[text];
 };
 beforeEach(() => ran.mockClear());
 
 test('an input guardrail rewrites, or fails the run before any call', async () => {
   harness.provider.respond(({ prompt }) => prompt);
   const app = await harness.serve([guarded({ guardrails: { input: by } })]);
-  for (const input of ['deny', 'stop', 'throw', 'odd']) expect(await app.run('guarded', input)).toMatchObject({ errorCode: 'guardrail' });
+  for (const input of ['deny', 'stop', 'throw', 'odd'])
+    expect(await app.run('guarded', input)).toMatchObject({ errorCode: 'guardrail' });
   expect(harness.provider.requests).toHaveLength(0);
   expect((await app.run('guarded', 'rewrite')).output).toBe('clean');
 });
 
 test('a denied call is counted but is absent from the records, and a check that throws denies', async () => {
   calls(['say', 'fine'], ['say', 'deny'], ['say', 'throw'], ['say', 'rewrite']);
-  const toolCall = ({ input }) => (input.text === 'rewrite' ? { action: 'rewrite', value: { text: 'clean' } } : by(input.text));
+  const toolCall = ({ input }) =>
+    input.text === 'rewrite' ? { action: 'rewrite', value: { text: 'clean' } } : by(input.text);
   expect(await run(guarded({ guardrails: { toolCall } }))).toMatchObject({
     output: 'fine | The call was denied: Not that | The call was denied: The check failed: Checker is down | clean',
     toolCallsMade: 4,
@@ -49,16 +68,25 @@ test("a result guardrail rewrites or withholds a tool's output, and a sub-agent'
   const helper = agent({ name: 'helper', model: 'openai:m' });
   harness.provider.respond(({ provider, turn, toolResults }) => {
     if (provider === 'openai') return 'rewrite';
-    const list = [{ name: 'say', input: { text: 'deny' } }, { name: 'helper', input: { input: 'Hi' } }];
+    const list = [
+      { name: 'say', input: { text: 'deny' } },
+      { name: 'helper', input: { input: 'Hi' } },
+    ];
     return turn === 0 ? { calls: list } : toolResults.map(({ text }) => text).join(' | ');
   });
-  const result = await run(guarded({ tools: [named('say'), helper], guardrails: { toolResult: ({ output }) => by(output) } }));
+  const result = await run(
+    guarded({ tools: [named('say'), helper], guardrails: { toolResult: ({ output }) => by(output) } }),
+  );
   expect(result.output).toBe('The tool ran, but its result was withheld: Not that | clean');
   expect(result.toolCallResults).toMatchObject([{ isError: true }, { output: 'clean' }]);
 });
 
 test('no text is streamed until the output guardrail has passed it', async () => {
-  const replies = [{ text: 'secret aside', reasoning: 'secret thought', calls: [{ name: 'say', input: { text: 'x' } }] }, 'secret deny', 'secret rewrite'];
+  const replies = [
+    { text: 'secret aside', reasoning: 'secret thought', calls: [{ name: 'say', input: { text: 'x' } }] },
+    'secret deny',
+    'secret rewrite',
+  ];
   harness.provider.respond(() => replies[harness.provider.requests.length - 1]);
   const careful = guarded({ guardrails: { output: (text) => by(text.replace('secret ', '')) } });
   const thread = (await harness.serve([careful])).thread(careful, harness.queue.taskQueue);
@@ -72,7 +100,11 @@ test('no text is streamed until the output guardrail has passed it', async () =>
 
 test('an answer that is denied every time fails the run, and is not in the result', async () => {
   harness.provider.respond(() => 'deny');
-  expect(await run(guarded({ guardrails: { output: by } }))).toMatchObject({ errorCode: 'guardrail', text: '', output: null });
+  expect(await run(guarded({ guardrails: { output: by } }))).toMatchObject({
+    errorCode: 'guardrail',
+    text: '',
+    output: null,
+  });
   expect(harness.provider.requests).toHaveLength(3);
 });
 
@@ -89,6 +121,13 @@ test('an agent that repeats a call with the same result is warned, then stopped,
   harness.provider.respond(({ turn }) => (turn < 9 ? { calls: [{ name: 'say', input: { text: 'same' } }] } : 'Done'));
   const app = await harness.serve([guarded({}), guarded({ name: 'poller', tools: [named('say', { polling: true })] })]);
   expect(await app.run('guarded', 'Go')).toMatchObject({ errorCode: 'repeated_calls', toolCallsMade: 6 });
-  expect(harness.provider.requests.map(({ last }) => last.includes('You are repeating'))).toEqual([false, false, false, true, false, false]);
+  expect(harness.provider.requests.map(({ last }) => last.includes('You are repeating'))).toEqual([
+    false,
+    false,
+    false,
+    true,
+    false,
+    false,
+  ]);
   expect(await app.run('poller', 'Go')).toMatchObject({ success: true, toolCallsMade: 9 });
 });

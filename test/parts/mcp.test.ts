@@ -7,34 +7,58 @@ import { everythingStdio, fixtureServer, startEverythingHttp } from '../support/
 
 const harness = useHarness();
 
-test.each(['stdio', 'http'])('an agent uses the everything server over %s, and outlives its being killed', async (transport) => {
-  const server: any = transport === 'stdio' ? everythingStdio() : await startEverythingHttp();
-  const tools = mcp({ ...(server.options ?? { name: 'everything', url: server.url }), allow: ['echo', 'get-tiny-image'], effects: { echo: 'read' } });
-  const user = agent({ name: 'user', model: 'anthropic:m', tools: [tools] });
-  harness.provider.respond(async ({ turn }) => {
-    if (turn === 0) return { calls: [{ name: 'get-tiny-image', input: {} }, { name: 'echo', input: {} }] };
-    if (turn > 1) return 'Done';
-    await server.kill();
-    await server.restart?.();
-    return { calls: [{ name: 'echo', input: { message: 'again' } }] };
-  });
-  try {
-    const result = await (await harness.serve([user])).run(user, 'Go');
-    expect(result).toMatchObject({ success: true, toolCallsMade: 3, toolCallResults: [{ toolName: 'get-tiny-image', isError: false }, { output: 'Echo: again' }] });
-    expect(harness.provider.requests[0].tools).toEqual(['echo', 'get-tiny-image']);
-    expect(JSON.stringify(harness.provider.requests[1].body)).toContain('"type":"image"');
-  } finally {
-    await server.close();
-  }
-});
+test.each(['stdio', 'http'])(
+  'an agent uses the everything server over %s, and outlives its being killed',
+  async (transport) => {
+    const server: any = transport === 'stdio' ? everythingStdio() : await startEverythingHttp();
+    const tools = mcp({
+      ...(server.options ?? { name: 'everything', url: server.url }),
+      allow: ['echo', 'get-tiny-image'],
+      effects: { echo: 'read' },
+    });
+    const user = agent({ name: 'user', model: 'anthropic:m', tools: [tools] });
+    harness.provider.respond(async ({ turn }) => {
+      if (turn === 0)
+        return {
+          calls: [
+            { name: 'get-tiny-image', input: {} },
+            { name: 'echo', input: {} },
+          ],
+        };
+      if (turn > 1) return 'Done';
+      await server.kill();
+      await server.restart?.();
+      return { calls: [{ name: 'echo', input: { message: 'again' } }] };
+    });
+    try {
+      const result = await (await harness.serve([user])).run(user, 'Go');
+      expect(result).toMatchObject({
+        success: true,
+        toolCallsMade: 3,
+        toolCallResults: [{ toolName: 'get-tiny-image', isError: false }, { output: 'Echo: again' }],
+      });
+      expect(harness.provider.requests[0].tools).toEqual(['echo', 'get-tiny-image']);
+      expect(JSON.stringify(harness.provider.requests[1].body)).toContain('"type":"image"');
+    } finally {
+      await server.close();
+    }
+  },
+);
 
 test('long, dotted and clashing names get legal aliases that reach the right tool', async () => {
   const long = 'l'.repeat(70);
   const servers = [fixtureServer('one', [long, 'files.read', 'search']), fixtureServer('two', ['search'])];
   const user = agent({ name: 'user', model: 'openai:m', tools: servers.map(({ options }) => mcp(options)) });
-  harness.provider.respond(({ turn, tools }) => (turn === 0 ? { calls: tools.map((name) => ({ name, input: {} })) } : 'Done'));
+  harness.provider.respond(({ turn, tools }) =>
+    turn === 0 ? { calls: tools.map((name) => ({ name, input: {} })) } : 'Done',
+  );
   const { toolCallResults } = await (await harness.serve([user])).run(user, 'Go');
-  expect(toolCallResults.map(({ output }) => output)).toEqual([`one:${long}`, 'one:files.read', 'one:search', 'two:search']);
+  expect(toolCallResults.map(({ output }) => output)).toEqual([
+    `one:${long}`,
+    'one:files.read',
+    'one:search',
+    'two:search',
+  ]);
   await Promise.all(servers.map((server) => server.close()));
 });
 
@@ -72,5 +96,9 @@ test('the second of two runs on one worker replays in a new process, from its ow
 
 test('a server that cannot start fails the run, and names it', async () => {
   const user = agent({ name: 'user', model: 'openai:m', tools: [mcp({ name: 'broken', command: 'no-such-program' })] });
-  expect(await (await harness.serve([user])).run(user, 'Go')).toMatchObject({ success: false, errorCode: 'unreachable', error: expect.stringContaining('broken') });
+  expect(await (await harness.serve([user])).run(user, 'Go')).toMatchObject({
+    success: false,
+    errorCode: 'unreachable',
+    error: expect.stringContaining('broken'),
+  });
 });

@@ -5,13 +5,26 @@ import { collect, eventually, historyOf, pendingOf, useHarness } from '../suppor
 const harness = useHarness();
 const paid = jest.fn(({ sum }) => `paid ${sum}`);
 const pay = (options = {}) =>
-  tool({ name: 'pay', description: '', input: z.object({ sum: z.number().max(1000), note: z.string().optional() }), effect: 'once', approval: ({ sum }) => sum > 10, run: paid, ...options });
+  tool({
+    name: 'pay',
+    description: '',
+    input: z.object({ sum: z.number().max(1000), note: z.string().optional() }),
+    effect: 'once',
+    approval: ({ sum }) => sum > 10,
+    run: paid,
+    ...options,
+  });
 const clerk = agent({ name: 'clerk', model: 'anthropic:m', tools: [pay()] });
 const boss = agent({ name: 'boss', model: 'openai:m', tools: [clerk] });
 const pays = (sums: number[], note?: string) =>
   harness.provider.respond(({ tools, turn, toolResults }) => {
     if (turn > 0) return toolResults.map(({ text }) => text).join(' | ');
-    return { calls: tools[0] === 'clerk' ? [{ name: 'clerk', input: { input: 'Pay' } }] : sums.map((sum) => ({ name: 'pay', input: { sum, note } })) };
+    return {
+      calls:
+        tools[0] === 'clerk'
+          ? [{ name: 'clerk', input: { input: 'Pay' } }]
+          : sums.map((sum) => ({ name: 'pay', input: { sum, note } })),
+    };
   });
 beforeEach(() => paid.mockClear());
 
@@ -27,11 +40,17 @@ test.each([
   expect([a, b]).toMatchObject([{ kind: 'approval', toolName: 'pay', input: { sum: 100 } }, { input: { sum: 200 } }]);
   await eventually(() => paid.mock.calls.length === 1);
   expect((await handle.status()).status).toBe('waiting');
-  expect(await eventually(async () => (await app.pending()).length === 2 && app.pending())).toMatchObject([{ rootId: handle.id }, { rootId: handle.id }]);
+  expect(await eventually(async () => (await app.pending()).length === 2 && app.pending())).toMatchObject([
+    { rootId: handle.id },
+    { rootId: handle.id },
+  ]);
   expect(await eventually(async () => (await app.list({ status: 'waiting' }))[0])).toMatchObject({ id: handle.id });
 
   await Promise.all([handle.approve(b.id, { by: 'u1' }), handle.approve(b.id, { by: 'u1' })]);
-  await expect(handle.reject(b.id)).rejects.toMatchObject({ code: 'conflict', message: expect.stringContaining('already approved by u1') });
+  await expect(handle.reject(b.id)).rejects.toMatchObject({
+    code: 'conflict',
+    message: expect.stringContaining('already approved by u1'),
+  });
   expect(await handle.pending()).toEqual([a]);
   await handle.reject(a.id, 'Too much');
   const result = await handle.result();
@@ -39,7 +58,10 @@ test.each([
 
   expect(result.output).toBe('The call was rejected by a person: Too much | paid 200 | paid 1');
   expect(paid.mock.calls.map(([{ sum }]) => sum)).toEqual([1, 200]);
-  expect((await collect(handle.events())).filter(({ type }) => type === 'decision')).toMatchObject([{ id: b.id, action: 'approve', by: 'u1' }, { id: a.id, action: 'reject' }]);
+  expect((await collect(handle.events())).filter(({ type }) => type === 'decision')).toMatchObject([
+    { id: b.id, action: 'approve', by: 'u1' },
+    { id: a.id, action: 'reject' },
+  ]);
   expect((await historyOf(app, a.runId)).executions > 1).toBe('historyEvents' in options);
   await expect(handle.approve('0123')).rejects.toMatchObject({ code: 'not_found' });
 });
@@ -48,7 +70,10 @@ test('edited arguments are validated again, and are the ones that run and are re
   pays([100]);
   const handle = await (await harness.serve([clerk])).start(clerk, 'Go');
   const [item] = await pendingOf(handle);
-  await expect(handle.approve(item.id, { input: { sum: 5000 } })).rejects.toMatchObject({ code: 'invalid_input', message: expect.stringContaining('sum: ') });
+  await expect(handle.approve(item.id, { input: { sum: 5000 } })).rejects.toMatchObject({
+    code: 'invalid_input',
+    message: expect.stringContaining('sum: '),
+  });
   await handle.approve(item.id, { input: { sum: 50 } });
   expect((await handle.result()).toolCallResults).toMatchObject([{ input: { sum: 50 }, output: 'paid 50' }]);
   await expect(handle.approve(item.id)).rejects.toMatchObject({ code: 'conflict' });
@@ -57,20 +82,30 @@ test('edited arguments are validated again, and are the ones that run and are re
 test('an approval that times out is a rejection', async () => {
   pays([100]);
   const hasty = agent({ name: 'hasty', model: 'openai:m', tools: [pay({ approvalTimeout: 100 })] });
-  expect(await (await harness.serve([hasty])).run(hasty, 'Go')).toMatchObject({ output: expect.stringContaining('nobody approved it in time'), toolCallResults: [] });
+  expect(await (await harness.serve([hasty])).run(hasty, 'Go')).toMatchObject({
+    output: expect.stringContaining('nobody approved it in time'),
+    toolCallResults: [],
+  });
   expect(paid).not.toHaveBeenCalled();
 });
 
 test('many calls with large arguments are all listed whole', async () => {
   const note = 'n'.repeat(5000);
-  pays(Array.from({ length: 120 }, (_, n) => 100 + n), note);
+  pays(
+    Array.from({ length: 120 }, (_, n) => 100 + n),
+    note,
+  );
   const handle = await (await harness.serve([clerk])).start(clerk, 'Go');
   const items = await pendingOf(handle, 120);
   expect(items.every(({ input }) => input.note === note)).toBe(true);
   await handle.approve(items[7].id);
   await eventually(() => paid.mock.calls.length === 1);
   await handle.cancel();
-  expect(await handle.result()).toMatchObject({ errorCode: 'cancelled', toolCallsMade: 120, toolCallResults: [{ input: items[7].input }] });
+  expect(await handle.result()).toMatchObject({
+    errorCode: 'cancelled',
+    toolCallsMade: 120,
+    toolCallResults: [{ input: items[7].input }],
+  });
 });
 
 test('waiting runs hold no slot, and are listed with no worker at all', async () => {

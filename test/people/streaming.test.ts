@@ -9,8 +9,18 @@ import { ensureProgram } from '../support/programs';
 
 const harness = useHarness();
 const talker = agent({ name: 'talker', model: 'anthropic:m' });
-const look = tool({ name: 'look', description: '', input: z.object({ n: z.number() }), effect: 'once', run: ({ n }) => n });
-const outline = (events: RunEvent[]) => events.filter(({ type }) => type !== 'usage').map(({ depth, type }) => `${'>'.repeat(depth)}${type}`).filter((line, at, all) => line !== all[at - 1]);
+const look = tool({
+  name: 'look',
+  description: '',
+  input: z.object({ n: z.number() }),
+  effect: 'once',
+  run: ({ n }) => n,
+});
+const outline = (events: RunEvent[]) =>
+  events
+    .filter(({ type }) => type !== 'usage')
+    .map(({ depth, type }) => `${'>'.repeat(depth)}${type}`)
+    .filter((line, at, all) => line !== all[at - 1]);
 
 /** Text that stops after its first piece until it is let go. */
 function heldText(first: string, rest: string) {
@@ -27,15 +37,27 @@ test('events come typed and in order, with those of nodes and sub-agents', async
   const helper = agent({ name: 'helper', model: 'openai:m' });
   const boss = agent({ name: 'boss', model: 'anthropic:m', tools: [helper] });
   const flow = workflow({ name: 'flow' }).agent('work', boss, () => 'Lead');
-  harness.provider.respond(({ prompt, turn }) => (prompt === 'Lead' && turn === 0 ? { reasoning: 'Hm', calls: [{ name: 'helper', input: { input: 'Help' } }] } : `${prompt} done`));
+  harness.provider.respond(({ prompt, turn }) =>
+    prompt === 'Lead' && turn === 0
+      ? { reasoning: 'Hm', calls: [{ name: 'helper', input: { input: 'Help' } }] }
+      : `${prompt} done`,
+  );
   const stream = (await harness.serve([flow])).stream(flow, null);
   const events = await collect(stream);
 
   expect(outline(events).join(' ')).toBe(
     'start node child >start >turn >reasoning >tool_call >child >>start >>turn >>text >child >tool_result >turn >text child node end',
   );
-  expect(events.find(({ depth, type }) => depth === 2 && type === 'start')).toMatchObject({ name: 'helper', input: 'Help' });
-  expect(events.find(({ type }) => type === 'tool_result')).toMatchObject({ name: 'boss', toolName: 'helper', output: 'Help done', executed: true });
+  expect(events.find(({ depth, type }) => depth === 2 && type === 'start')).toMatchObject({
+    name: 'helper',
+    input: 'Help',
+  });
+  expect(events.find(({ type }) => type === 'tool_result')).toMatchObject({
+    name: 'boss',
+    toolName: 'helper',
+    output: 'Help done',
+    executed: true,
+  });
   expect(events.at(-1)).toMatchObject({ result: await stream.result() });
 });
 
@@ -43,13 +65,15 @@ test('a reader can resume from any cursor, across continue-as-new and children, 
   const helper = agent({ name: 'helper', model: 'openai:m', tools: [look] });
   const boss = agent({ name: 'boss', model: 'anthropic:m', tools: [helper, look] });
   harness.provider.respond(({ prompt, turn }) => {
-    const delegate = prompt === 'Lead' ? ['a', 'b'].map((input) => ({ name: 'helper', input: { input: input + turn } })) : [];
+    const delegate =
+      prompt === 'Lead' ? ['a', 'b'].map((input) => ({ name: 'helper', input: { input: input + turn } })) : [];
     return turn < 2 ? { text: 'Working', calls: [{ name: 'look', input: { n: turn } }, ...delegate] } : 'Done';
   });
   const handle = await (await harness.serve([boss], { historyEvents: 20 })).start(boss, 'Lead');
   await handle.result();
   const whole = await collect(handle.events());
-  const byRun = (events: RunEvent[]) => events.map(({ cursor: _cursor, ...event }) => event).sort((a, b) => a.runId.localeCompare(b.runId));
+  const byRun = (events: RunEvent[]) =>
+    events.map(({ cursor: _cursor, ...event }) => event).sort((a, b) => a.runId.localeCompare(b.runId));
   await fc.assert(
     fc.asyncProperty(fc.nat(whole.length - 2), async (at) => {
       const rest = await collect(handle.events({ after: whole[at].cursor }));
@@ -62,7 +86,9 @@ test('a reader can resume from any cursor, across continue-as-new and children, 
 
 test('a reader who reconnects between a dropped attempt and its retry ends with exactly the final text', async () => {
   const held = heldText('Hel', '');
-  harness.provider.respond(() => (harness.provider.requests.length === 1 ? { text: held.text, fault: 'drop' } : { text: ['Hel', 'lo'] }));
+  harness.provider.respond(() =>
+    harness.provider.requests.length === 1 ? { text: held.text, fault: 'drop' } : { text: ['Hel', 'lo'] },
+  );
   const handle = await (await harness.serve([talker])).start(talker, 'Hi');
   const events: RunEvent[] = [];
   for await (const event of handle.events()) if (events.push(event) && event.type === 'text') break;
@@ -111,7 +137,11 @@ describe('a reader in another process gets text before the answer is complete, a
   let redisUrl: string;
   beforeAll(async () => {
     const port = await freePort();
-    redis = spawn(await ensureProgram('redis-server', 'redis-server'), ['--port', String(port), '--bind', '127.0.0.1', '--save', ''], { stdio: 'ignore' });
+    redis = spawn(
+      await ensureProgram('redis-server', 'redis-server'),
+      ['--port', String(port), '--bind', '127.0.0.1', '--save', ''],
+      { stdio: 'ignore' },
+    );
     await eventually(() => isListening(port));
     redisUrl = `redis://127.0.0.1:${port}`;
   }, 600_000);
@@ -133,7 +163,10 @@ describe('a reader in another process gets text before the answer is complete, a
     const { id } = await app.start(talker, 'Hi');
 
     const env = { ...process.env, ...envOf(harness.queue), PERDURE_REDIS_URL: url ?? '' };
-    const reader = spawn(process.execPath, ['-e', `(async () => {${READER}})()`, id], { env, stdio: ['ignore', 'pipe', 'inherit'] });
+    const reader = spawn(process.execPath, ['-e', `(async () => {${READER}})()`, id], {
+      env,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
     const lines: string[] = [];
     for await (const line of createInterface(reader.stdout)) if (lines.push(line)) held.release();
     expect(lines).toEqual(['Hel', 'lo']);

@@ -1,14 +1,34 @@
 import { agent, tool } from 'perdure';
 import { z } from 'zod';
-import { collect, eventually, historyOf, latch, pendingOf, textFrom, untilAborted, useHarness } from '../support/harness';
+import {
+  collect,
+  eventually,
+  historyOf,
+  latch,
+  pendingOf,
+  textFrom,
+  untilAborted,
+  useHarness,
+} from '../support/harness';
 
 const harness = useHarness();
 const chat = (options = {}) => agent({ name: 'chat', model: 'anthropic:m', ...options });
-const heard = ({ messages }) => messages.filter(({ role }) => role === 'user').map(({ text }) => text).join();
+const heard = ({ messages }) =>
+  messages
+    .filter(({ role }) => role === 'user')
+    .map(({ text }) => text)
+    .join();
 const threadId = () => harness.queue.taskQueue;
 
-test.each([['a store', {}], ['no store', { store: false as const }]])('with %s, messages queue in order and each gives its own result', async (_store, options) => {
-  harness.provider.respond((request) => ({ reasoning: 'Hm', text: heard(request), usage: { inputTokens: 10, outputTokens: 1 } }));
+test.each([
+  ['a store', {}],
+  ['no store', { store: false as const }],
+])('with %s, messages queue in order and each gives its own result', async (_store, options) => {
+  harness.provider.respond((request) => ({
+    reasoning: 'Hm',
+    text: heard(request),
+    usage: { inputTokens: 10, outputTokens: 1 },
+  }));
   const app = await harness.serve([chat()], options);
   const thread = app.thread('chat', threadId());
   expect(await thread.messages()).toEqual([]);
@@ -36,8 +56,16 @@ test('each message uses the definition that is deployed by then', async () => {
 
 test('after a cancel during one of two tools, each call has one result and the next message is accepted', async () => {
   const started = latch();
-  const work = tool({ name: 'work', description: '', input: z.object({ slow: z.boolean() }), effect: 'once', run: ({ slow }, { signal }) => (slow ? (started.open(), untilAborted(signal)) : 'ok') });
-  harness.provider.respond(({ turn }) => (turn === 0 ? { reasoning: 'Hm', calls: [false, true].map((slow) => ({ name: 'work', input: { slow } })) } : 'Fine'));
+  const work = tool({
+    name: 'work',
+    description: '',
+    input: z.object({ slow: z.boolean() }),
+    effect: 'once',
+    run: ({ slow }, { signal }) => (slow ? (started.open(), untilAborted(signal)) : 'ok'),
+  });
+  harness.provider.respond(({ turn }) =>
+    turn === 0 ? { reasoning: 'Hm', calls: [false, true].map((slow) => ({ name: 'work', input: { slow } })) } : 'Fine',
+  );
   const thread = (await harness.serve([chat({ tools: [work] })])).thread('chat', threadId());
   const first = await thread.start('Work');
   const queued = await thread.start('Never mind this one');
@@ -50,25 +78,39 @@ test('after a cancel during one of two tools, each call has one result and the n
   expect((await first.result()).errorCode).toBe('cancelled');
 
   expect((await thread.run('And now?')).output).toBe('Fine');
-  expect(harness.provider.requests[1].toolResults).toEqual([{ text: 'ok', isError: false }, { text: expect.stringContaining('unknown'), isError: true }]);
+  expect(harness.provider.requests[1].toolResults).toEqual([
+    { text: 'ok', isError: false },
+    { text: expect.stringContaining('unknown'), isError: true },
+  ]);
   expect(heard(harness.provider.requests[1])).not.toContain('Never mind');
 });
 
 test('a long thread compacts and continues as new, and loses no message', async () => {
-  harness.provider.respond(({ instructions, last }) => (instructions.startsWith('You summarise') ? 'Small talk.' : `Re ${parseInt(last)}`));
+  harness.provider.respond(({ instructions, last }) =>
+    instructions.startsWith('You summarise') ? 'Small talk.' : `Re ${parseInt(last)}`,
+  );
   const app = await harness.serve([chat({ contextWindow: 4000 })]);
   const thread = app.thread('chat', threadId());
   const numbers = [...Array(70).keys()];
   const results = await Promise.all(numbers.map((n) => thread.run(`${n} ${'blah '.repeat(60)}`)));
   expect(results.map(({ output }) => output)).toEqual(numbers.map((n) => `Re ${n}`));
-  expect((await thread.messages()).map(({ text }: any) => text.split(' blah')[0])).toEqual(numbers.flatMap((n) => [`${n}`, `Re ${n}`]));
+  expect((await thread.messages()).map(({ text }: any) => text.split(' blah')[0])).toEqual(
+    numbers.flatMap((n) => [`${n}`, `Re ${n}`]),
+  );
   expect(harness.provider.requests.at(-1)!.prompt).toContain('Small talk.');
   expect((await historyOf(app, `thread:chat:${threadId()}`)).executions).toBeGreaterThan(1);
   expect(await eventually(async () => (await app.list({ status: 'completed' })).length === 70)).toBe(true);
 });
 
 test('a message that waits for approval holds back the next', async () => {
-  const pay = tool({ name: 'pay', description: '', input: z.object({}), effect: 'once', approval: true, run: () => 'paid' });
+  const pay = tool({
+    name: 'pay',
+    description: '',
+    input: z.object({}),
+    effect: 'once',
+    approval: true,
+    run: () => 'paid',
+  });
   harness.provider.respond(({ turn, last }) => (turn === 0 ? { calls: [{ name: 'pay', input: {} }] } : last));
   const thread = (await harness.serve([chat({ tools: [pay] })])).thread('chat', threadId());
   const [first, second] = [await thread.start('Pay'), await thread.start('Thanks')];
@@ -82,12 +124,16 @@ test('a message that waits for approval holds back the next', async () => {
 test('send steers a running agent at its next turn, even one that was about to finish', async () => {
   const [asked, sent] = [latch(), latch()];
   harness.provider.respond((request) => (asked.open(), sent.opened.then(() => heard(request))));
-  const guarded = chat({ guardrails: { input: (text) => (text === 'bad' ? { action: 'deny', reason: 'Rude' } : undefined) } });
+  const guarded = chat({
+    guardrails: { input: (text) => (text === 'bad' ? { action: 'deny', reason: 'Rude' } : undefined) },
+  });
   const handle = await (await harness.serve([guarded])).start(guarded, 'a');
   await asked.opened;
   for (const text of ['b', 'bad', 'c']) await handle.send(text);
   sent.open();
   expect((await handle.result()).output).toBe('a,b,c');
-  expect((await collect(handle.events())).filter(({ type }) => type === 'warning')).toMatchObject([{ message: expect.stringContaining('Rude') }]);
+  expect((await collect(handle.events())).filter(({ type }) => type === 'warning')).toMatchObject([
+    { message: expect.stringContaining('Rude') },
+  ]);
   await expect(handle.send('late')).rejects.toMatchObject({ code: 'conflict' });
 });

@@ -84,14 +84,23 @@ const FAILS = {
   wrongChildInput: [`base.workflow('c', child, () => ({ id: 7 }));`, /'number' is not assignable to type 'string'/],
   wrongToolInput: [`base.tool('t', add, () => ({ n: 'one' }));`, /'string' is not assignable to type 'number'/],
   wrongRunInput: [`await app.run(base, { orderId: 7 });`, /'number' is not assignable to type 'string'/],
-  wrongLoopState: [`base.loop('l', () => 0, (flow) => flow.output(() => 'a'), { max: 1 });`, /'string' is not assignable to type 'number'/],
+  wrongLoopState: [
+    `base.loop('l', () => 0, (flow) => flow.output(() => 'a'), { max: 1 });`,
+    /'string' is not assignable to type 'number'/,
+  ],
   loopWithoutCap: [`base.loop('l', () => 0, (flow) => flow.output(() => 1), {});`, /'max' is missing/],
   stepGivesDate: [`base.step('s', { effect: 'read', run: async () => ({ at: new Date() }) });`, /stored as JSON/],
   outputGivesMap: [`base.output(({ order }) => new Map([[order.id, 1]]));`, /stored as JSON/],
   outputGivesInstance: [`class Money { add() {} }\nbase.output(() => [new Money()]);`, /stored as JSON/],
-  toolGivesBigint: [`base.tool('t', tool({ name: 'b', description: '', input: z.object({}), effect: 'read', run: () => 1n }), () => ({}));`, /stored as JSON/],
+  toolGivesBigint: [
+    `base.tool('t', tool({ name: 'b', description: '', input: z.object({}), effect: 'read', run: () => 1n }), () => ({}));`,
+    /stored as JSON/,
+  ],
   agentGivesDate: [`agent({ name: 'a', model: 'a:b', output: z.object({ at: z.coerce.date() }) });`, /stored as JSON/],
-  toolWithoutEffect: [`tool({ name: 't', description: '', input: z.object({}), run: () => 1 });`, /'effect' is missing/],
+  toolWithoutEffect: [
+    `tool({ name: 't', description: '', input: z.object({}), run: () => 1 });`,
+    /'effect' is missing/,
+  ],
   uncheckedOutput: [`(await app.run(risk, 'Hi')).output.level;`, /possibly 'null'/],
   wrongProof: [`is<string>()(1);`, /Expected 2 arguments/],
 } as const;
@@ -102,9 +111,20 @@ beforeAll(() => {
   const folder = mkdtempSync('.scratch/types-');
   const samples = [...Object.entries(COMPILES), ...Object.entries(FAILS).map(([name, [code]]) => [name, code])];
   for (const [name, code] of samples) writeFileSync(path.join(folder, `${name}.mts`), PRELUDE + code);
-  const compilerOptions = { strict: true, noEmit: true, module: 'nodenext', target: 'es2022', skipLibCheck: true, types: ['node'], noErrorTruncation: true };
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    module: 'nodenext',
+    target: 'es2022',
+    skipLibCheck: true,
+    types: ['node'],
+    noErrorTruncation: true,
+  };
   writeFileSync(path.join(folder, 'tsconfig.json'), JSON.stringify({ compilerOptions }));
-  const { stdout } = spawnSync(path.resolve('node_modules/.bin/tsc'), ['-p', '.', '--pretty', 'false'], { cwd: folder, encoding: 'utf8' });
+  const { stdout } = spawnSync(path.resolve('node_modules/.bin/tsc'), ['-p', '.', '--pretty', 'false'], {
+    cwd: folder,
+    encoding: 'utf8',
+  });
   rmSync(folder, { recursive: true });
   for (const report of stdout.split(/^(?=\S)/m)) {
     const name = report.split('.mts')[0];

@@ -45,7 +45,8 @@ export async function callModel(
     const summary = task.purpose === 'turn' ? model : `${model} (${task.purpose})`;
     const options = { stop, summary, plan: agent.planEntry, timeoutMs: CALL_TIMEOUT_MS };
     const reply = await invoke(run, 'model', { ...task, model, summary: agent.summary, owner }, options);
-    bill(run, model, reply.status === 'lost' ? { ...reply, usageLost: true } : (reply as Billing));
+    const unaccounted = reply.status === 'lost' || (reply.status === 'failed' && reply.acted);
+    bill(run, model, unaccounted ? { usageLost: true } : (reply as Billing));
     if (reply.status === 'done') return reply;
     if (task.purpose === 'turn') withdraw(run, reply.op);
     stop.throwIfRequested();
