@@ -36,3 +36,10 @@ export function stopSignal(): Promise<NodeJS.Signals> {
     process.on('SIGINT', stop).on('SIGTERM', stop);
   });
 }
+
+/** `stopSignal` as an `AbortSignal`. */
+export function interruption(): AbortSignal {
+  const controller = new AbortController();
+  void stopSignal().then(() => controller.abort());
+  return controller.signal;
+}

@@ -9,15 +9,32 @@ type Entry = [usage: string, summary: string, load: () => Promise<{ define(comma
 const COMMANDS: Record<string, Entry[]> = {
   'Run:': [
     ['dev <module>', 'serve a module with the console, and reload it on change', () => import('./commands/dev')],
+    ['run <module> <name> [input]', 'run an agent or a workflow to its end', () => import('./commands/run')],
+    ['chat <module> <agent>', 'talk with an agent in a durable thread', () => import('./commands/chat')],
+    ['start <name> [input]', 'start a run for a worker, and print its id', () => import('./commands/start')],
+    ['schedule', 'start runs on a timetable', () => import('./commands/schedule')],
     ['worker <module>', 'serve the agents and workflows of a module', () => import('./commands/worker')],
     ['serve <module>', 'run a worker, with an HTTP API for its runs', () => import('./commands/serve')],
   ],
   'Inspect:': [
+    ['runs', 'list runs', () => import('./commands/runs')],
+    ['show <run>', 'show the state of a run, or follow it', () => import('./commands/show')],
+    ['result <run>', 'wait for a run, and print its answer', () => import('./commands/result')],
     ['graph <module> [name]', 'draw a definition as Mermaid', () => import('./commands/graph')],
+  ],
+  'Decide and steer:': [
+    ['pending [run]', 'list what waits for a person', () => import('./commands/pending')],
+    ['approve', 'approve a tool call', () => import('./commands/approve')],
+    ['reject', 'reject a tool call or a question', () => import('./commands/reject')],
+    ['answer', 'answer a question', () => import('./commands/answer')],
+    ['send <run> [message]', 'send a message to an agent at work', () => import('./commands/send')],
+    ['signal <run> <event> [payload]', 'deliver an event to a workflow', () => import('./commands/signal')],
+    ['cancel <run>', 'stop a run', () => import('./commands/cancel')],
   ],
   'Test and deploy:': [
   ],
   'Set up:': [
+    ['doctor [module]', 'check Temporal, workers, the store and keys', () => import('./commands/doctor')],
   ],
 };
 

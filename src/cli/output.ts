@@ -1,5 +1,7 @@
 import { Console } from 'node:console';
+import { Writable } from 'node:stream';
 import { styleText } from 'node:util';
+import { screen } from './screen';
 
 /** Control characters but for tabs and line ends, and the marks that reorder text. */
 const UNSAFE = /(?![\t\n]|\r\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
@@ -11,7 +13,12 @@ export function safe(text: string): string {
 
 /** Safe text on one line, cut to `width` characters. */
 export function oneLine(text: string, width = Infinity): string {
-  const line = safe(text.replace(/\s+/g, ' ').trim());
+  const line = safe(
+    text
+      .slice(0, width * 10)
+      .replace(/\s+/g, ' ')
+      .trim(),
+  );
   return line.length > width ? `${line.slice(0, width - 1).replace(/\p{Cs}$/u, '')}…` : line;
 }
 
@@ -24,16 +31,28 @@ export function paint(style: Style, text: string, stream: NodeJS.WriteStream = p
 
 /** Writes a line of the command's result to standard output. The caller makes it `safe`. */
 export function print(line: string): void {
+  screen.settle();
   process.stdout.write(`${line}\n`);
 }
 
 /** Writes a line of progress or advice to standard error. The caller makes it `safe`. */
 export function note(line: string): void {
+  screen.settle();
   process.stderr.write(`${line}\n`);
+}
+
+export function warn(message: string): void {
+  note(`${paint('yellow', 'perdure:')} ${safe(message)}`);
 }
 
 export function printJson(value: unknown): void {
   print(safe(JSON.stringify(value, null, 2)));
+}
+
+/** Confirms what a command did: in words, or with `json` as data. */
+export function confirm(json: boolean | undefined, data: unknown, words: string): void {
+  if (json) printJson(data);
+  else print(safe(words));
 }
 
 /** For `command.option(...JSON_OPTION)`. */
@@ -41,7 +60,13 @@ export const JSON_OPTION = ['--json', 'print the result as JSON'] as const;
 
 /** Sends what the user's module logs to standard error, so that standard output holds only the result. */
 export function reserveStdout(): void {
-  Object.assign(console, new Console(process.stderr));
+  const log = new Writable({
+    write(chunk: Buffer, _encoding, done): void {
+      note(safe(chunk.toString().trimEnd()));
+      done();
+    },
+  });
+  Object.assign(console, new Console(log));
 }
 
 /** A command that can be pasted into a shell. */
