@@ -44,6 +44,10 @@ export type { AgentResult, NodeRecord, RunResult, ToolCallRecord, Verdict, Workf
 export type { Tool } from './agent/tool';
 export type { Budget } from './agent/usage';
 export type { Flow, Settled, Workflow } from './agent/workflow-types';
+export type { ForkOptions } from './client/fork';
 export type { App, RunHandle, RunOptions, RunStatus, RunStream, RunSummary, Thread, ThreadEntry } from './client/types';
+export type { ExportOptions } from './recording/export';
+export type { Recording } from './recording/format';
+export type { Redact } from './recording/redact';
 export type { LifecycleEvent } from './worker/hooks';
 export type { ClientOptions, LaunchOptions, WorkerParts };

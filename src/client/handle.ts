@@ -69,6 +69,8 @@ export function createHandle(
       if (!asked) await describeRun(backend, id);
     },
     history: () => backend.call(() => temporal.fetchHistory(), { subject }),
+    export: async (options) => (await import('../recording/export')).exportRun(backend, id, options),
+    fork: async (options) => (await import('./fork')).forkRun(backend, id, options),
   };
 }
 

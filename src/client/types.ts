@@ -13,6 +13,9 @@ import type { RunState } from '../agent/protocol';
 import type { AgentResult, RunResult, WorkflowResult } from '../agent/result';
 import type { Budget } from '../agent/usage';
 import type { Workflow } from '../agent/workflow-types';
+import type { ExportOptions } from '../recording/export';
+import type { Recording } from '../recording/format';
+import type { ForkOptions } from './fork';
 
 /** A definition, or its name. */
 export type Target = Definition | string;
@@ -108,6 +111,10 @@ export interface RunHandle<Result = RunResult> {
   cancel(): Promise<void>;
   /** The Temporal history of the run's latest execution. */
   history(): Promise<History>;
+  /** The run and all beneath it as one JSON value, decrypted, which `replay` from `perdure/testing` takes. */
+  export(options?: ExportOptions): Promise<Recording>;
+  /** Starts a new run from a turn or a node of this one, or from where it failed. */
+  fork(options?: ForkOptions): Promise<RunHandle<Result>>;
 }
 
 /** The run starts at once, whether or not anything reads its events. */
