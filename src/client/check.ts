@@ -48,7 +48,7 @@ export async function checkDeploy(app: App, definitions: readonly Definition[]):
 /** A list has the open runs first. */
 async function openRuns(app: App): Promise<RunSummary[]> {
   const open = new Map<string, RunSummary>();
-  for (let after: string | undefined; ; ) {
+  for (let after: string | undefined; ;) {
     const page = await app.list({ children: true, limit: PAGE_SIZE, after });
     for (const run of page) if (run.endedAt === null) open.set(run.id, run);
     if (page.length < PAGE_SIZE || page.at(-1)!.endedAt !== null) return [...open.values()];

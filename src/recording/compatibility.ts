@@ -27,12 +27,16 @@ export function problemsOf(standing: Standing, registry: Registry): Problem[] {
   // A run that has no plan yet does not wait for its definition: it fails.
   if (!plan) return absent.map(({ reason }) => ({ effect: 'breaks', reason }));
   if (absent.length > 0) return absent;
-  if (plan.kind === 'workflow') return workflowProblems(plan, registry.find(definition) as Workflow, standing, registry);
+  if (plan.kind === 'workflow')
+    return workflowProblems(plan, registry.find(definition) as Workflow, standing, registry);
 
   const owner = registry.find(definition) as Agent;
   const judge = judged && typeof owner.goal?.judge !== 'function' ? blocks('Its judge function is gone.') : [];
   const handedOff = absence(active, 'agent', registry);
-  return [...judge, ...(handedOff.length > 0 ? handedOff : toolProblems(plan, registry.find(active) as Agent, standing, registry))];
+  return [
+    ...judge,
+    ...(handedOff.length > 0 ? handedOff : toolProblems(plan, registry.find(active) as Agent, standing, registry)),
+  ];
 }
 
 function absence(id: Standing['definition'], kind: string | undefined, registry: Registry): Problem[] {
@@ -150,6 +154,7 @@ function nodeProblems(
   const asked = requests.find((request) => request.kind === 'approval' && nodeId(request.node ?? '') === id);
   const { target } = today;
   if (asked?.kind !== 'approval' || target?.kind !== 'tool') return problems;
-  const same = target.name === asked.toolName && canonicalJson(jsonSchemaOf(target.input, id)) === canonicalJson(asked.schema);
+  const same =
+    target.name === asked.toolName && canonicalJson(jsonSchemaOf(target.input, id)) === canonicalJson(asked.schema);
   return same ? problems : [...problems, ...breaks(`${subject} waits for approval of a tool that has since changed.`)];
 }

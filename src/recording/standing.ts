@@ -43,7 +43,8 @@ export async function standingOf(execution: Execution, trace: Trace, values: Val
   const carried = state?.agent && new JournalView(journal!.segments, journal!.tail, values);
   const active = plans.at(-1)?.entry ?? (await carried?.at<'plan'>(state!.agent!.planEntry));
   return {
-    definition: state?.definition ?? own?.entry.definition ?? { name, version: (state?.request?.options ?? options).version },
+    definition: state?.definition ??
+      own?.entry.definition ?? { name, version: (state?.request?.options ?? options).version },
     plan: plans.at(-1)?.plan ?? state?.agent?.plan ?? state?.flow?.plan,
     active: active?.definition,
     judged: (own?.plan.kind === 'agent' ? own.plan : state?.agent)?.goal?.judge === 'function',

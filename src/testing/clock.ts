@@ -19,7 +19,7 @@ export async function advance(backend: Backend, ids: Set<string>, ms: number): P
 
 async function atRest(backend: Backend, ids: Set<string>): Promise<string[]> {
   const deadline = performance.now() + PATIENCE_MS;
-  for (let before = ''; ; ) {
+  for (let before = ''; ;) {
     await sleep(POLL_MS);
     const runs = await openRuns(backend, ids);
     const busy = runs.some(({ description: { raw } }) => raw.pendingWorkflowTask ?? raw.pendingActivities?.length);

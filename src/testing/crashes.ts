@@ -91,7 +91,9 @@ async function namesOf(
 ): Promise<Partial<Record<(typeof SUBJECTS)[number], (string | true | undefined)[]>>> {
   const { request, journal, host } = operation;
   if (name === 'model') {
-    return { model: [true, (request as Envelope & RequestOf<'model'>).model, (await operation.plan()).definition.name] };
+    return {
+      model: [true, (request as Envelope & RequestOf<'model'>).model, (await operation.plan()).definition.name],
+    };
   }
   if (name === 'tool') {
     const { reply, call, mode } = request as Envelope & RequestOf<'tool'>;

@@ -35,7 +35,9 @@ function resultIn(received: unknown, matcher: string): RunResult {
 }
 
 function callsIn(result: RunResult): ToolCallRecord[] {
-  return 'success' in result ? result.toolCallResults : result.nodes.flatMap((node) => node.result?.toolCallResults ?? []);
+  return 'success' in result
+    ? result.toolCallResults
+    : result.nodes.flatMap((node) => node.result?.toolCallResults ?? []);
 }
 
 /** For `expect.extend`. Importing `perdure/testing` already adds them to a global `expect`. */
@@ -65,7 +67,8 @@ export const matchers = {
     const problem = failure
       ? `it failed${failure.node ? ` at "${failure.node}"` : ''} with ${failure.code}: ${failure.message}`
       : unmet && `its goal was not met: ${result.verdicts.at(-1)?.reason}`;
-    const message = (): string => (problem ? `Expected the run to succeed, but ${problem}` : 'Expected the run to fail, but it succeeded.');
+    const message = (): string =>
+      problem ? `Expected the run to succeed, but ${problem}` : 'Expected the run to fail, but it succeeded.';
     return { pass: !problem, message };
   },
 };

@@ -33,6 +33,8 @@ export function offlineHost(recording: Recording, registry: Registry): Host {
     },
     get: async (hash) => added.get(hash) ?? Buffer.from(JSON.stringify(own(recording.values, hash))),
     list: offline,
+    writtenAt: offline,
+    owners: offline,
     delete: offline,
     close: offline,
   };

@@ -91,7 +91,8 @@ async function differencesOf(
       const comparisons = (await rerun({ ...shared, ...exchange, journal })).filter(differs);
       const redacted = comparisons.map((item) => (redact ? { ...item, today: redactValue(item.today, redact) } : item));
       for (const comparison of redacted.filter(differs)) {
-        const { definition } = exchange.name === 'plan' ? (request as Envelope & RequestOf<'plan'>) : await journal.at<'plan'>(request.plan);
+        const { definition } =
+          exchange.name === 'plan' ? (request as Envelope & RequestOf<'plan'>) : await journal.at<'plan'>(request.plan);
         const node = comparison.node ?? (request as { path?: string }).path;
         const place = { runId, definition: definition.name, turn: turns.get(exchange), node };
         const difference = differenceOf(comparison, place, outer);
@@ -144,7 +145,8 @@ function differenceOf(
   const within = node === undefined ? (turn === undefined ? '' : `, turn ${turn}`) : `, node "${node}"`;
   const where = `"${definition}"${outer === undefined ? '' : ` (run by node "${outer}")`}${within}`;
   const isPart = kind === 'tools' || kind === 'nodes' || kind === 'definition';
-  const change = isPart && today === undefined ? 'is gone' : isPart && recorded === undefined ? 'is new' : 'has changed';
+  const change =
+    isPart && today === undefined ? 'is gone' : isPart && recorded === undefined ? 'is new' : 'has changed';
   const message = `In ${where}: ${subject} ${change}.`;
   return { kind, ...place, node: node ?? outer, message, diff: diffOf(recorded, today) };
 }

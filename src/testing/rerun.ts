@@ -93,7 +93,9 @@ async function nodeOf(task: Rerun, path: string): Promise<ReturnType<Host['regis
 async function toolOf({ name, request, journal }: Rerun): Promise<string> {
   const { reply, call } =
     name === 'screen'
-      ? ((await journal.resolve({ entry: (request as Envelope & RequestOf<'screen'>).result })) as object as ResultEntry)
+      ? ((await journal.resolve({
+          entry: (request as Envelope & RequestOf<'screen'>).result,
+        })) as object as ResultEntry)
       : (request as Envelope & CallRef);
   return callsOf(await journal.values.load((await journal.at<'reply'>(reply)).parts))[call]!.name;
 }

@@ -83,9 +83,17 @@ export function scriptedModel(steps: readonly ScriptStep[]): ScriptedModel {
 
 function unexpected({ messages }: ModelRequest, number: number, length: number): PerdureError {
   const last = messages.at(-1)!;
-  const parts = last.role === 'tool' ? last.results.flatMap(({ content }) => content) : last.role === 'user' ? last.content : last.parts;
+  const parts =
+    last.role === 'tool'
+      ? last.results.flatMap(({ content }) => content)
+      : last.role === 'user'
+        ? last.content
+        : last.parts;
   const about = `Its last message, from the ${last.role}, is ${JSON.stringify(textOf(parts).slice(0, 300))}.`;
-  return new PerdureError('invalid_input', `The scripted model got an unexpected call: number ${number}, with a script of ${length}. ${about}`);
+  return new PerdureError(
+    'invalid_input',
+    `The scripted model got an unexpected call: number ${number}, with a script of ${length}. ${about}`,
+  );
 }
 
 function replyOf(outcome: Outcome, number: number): ModelReply | ModelFault {
@@ -97,7 +105,14 @@ function replyOf(outcome: Outcome, number: number): ModelReply | ModelFault {
     return { type: 'fault', kind, message, retryAfterMs, usage: usage && { ...noTokens(), ...usage } };
   }
   checkKeys(subject, step, ['text', 'output', 'reasoning', 'toolCalls', 'stop', 'usage', 'fault']);
-  const { output, text = JSON.stringify(output), reasoning, toolCalls = [], stop = 'end', usage = USAGE } = step as ScriptedReply;
+  const {
+    output,
+    text = JSON.stringify(output),
+    reasoning,
+    toolCalls = [],
+    stop = 'end',
+    usage = USAGE,
+  } = step as ScriptedReply;
   const parts: ReplyPart[] = [];
   if (reasoning !== undefined) parts.push({ type: 'reasoning', text: reasoning });
   if (text !== undefined) parts.push({ type: 'text', text });

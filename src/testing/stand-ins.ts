@@ -50,7 +50,8 @@ export function standIns(registry: Registry, options: StandIns & Pick<LaunchOpti
     return agents.get(real)!;
   };
   const node = (real: PlacedNode, id: string): PlacedNode => {
-    const given = (suffix: string): StandIn | undefined => own(steps, id + suffix) ?? own(steps, real.plan.name + suffix);
+    const given = (suffix: string): StandIn | undefined =>
+      own(steps, id + suffix) ?? own(steps, real.plan.name + suffix);
     const { run, undo } = real.closures;
     const closures = { ...real.closures, run: run && (given('') ?? run), undo: undo && (given('#undo') ?? undo) };
     return { ...real, closures, target: real.target && tool(real.target as Tool) };
@@ -76,6 +77,10 @@ function providerFor(operation: Operation, options: StandIns & Pick<LaunchOption
     const allowed = typeof allowProviders === 'boolean' ? allowProviders : allowProviders.includes(provider);
     if (allowed || typeof own(providers, provider) === 'function') return real(request, context);
     const remedy = 'Give testApp a model, such as scriptedModel([...]), or set allowProviders.';
-    return { type: 'fault', kind: 'config', message: `Real providers are blocked in tests, and "${definition.name}" called ${name}. ${remedy}` };
+    return {
+      type: 'fault',
+      kind: 'config',
+      message: `Real providers are blocked in tests, and "${definition.name}" called ${name}. ${remedy}`,
+    };
   };
 }

@@ -48,5 +48,8 @@ export function checkNames(option: string, given: Iterable<string>, known: strin
   const stray = [...given].find((name) => !known.includes(name));
   if (stray === undefined) return;
   const choice = [...new Set(known)].join(', ') || 'nothing';
-  throw new PerdureError('invalid_input', `${option} names "${stray}", which the definitions lack. They have: ${choice}.`);
+  throw new PerdureError(
+    'invalid_input',
+    `${option} names "${stray}", which the definitions lack. They have: ${choice}.`,
+  );
 }

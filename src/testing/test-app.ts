@@ -82,7 +82,8 @@ export async function testApp(options: TestAppOptions): Promise<TestApp> {
     }
     const models = [options.model, ...Object.values({ ...options.providers }), ...Object.values({ ...options.models })];
     for (const model of models) (model as Partial<ScriptedModel> | undefined)?.verify?.();
-    if (missed) throw new PerdureError('invalid_input', `The crash point ${JSON.stringify(missed.point)} was never reached.`);
+    if (missed)
+      throw new PerdureError('invalid_input', `The crash point ${JSON.stringify(missed.point)} was never reached.`);
   };
 
   const additions: Omit<TestApp, keyof App> & Pick<App, 'close'> & { start: typeof start } = {
