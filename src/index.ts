@@ -1,4 +1,5 @@
 import type { ClientOptions } from './client/backend';
+import type { PruneOptions, PruneReport } from './client/prune';
 import type { App } from './client/types';
 import type { WorkerParts } from './worker/embed';
 import type { LaunchOptions } from './worker/options';
@@ -20,6 +21,11 @@ export async function connect(options?: ClientOptions): Promise<App> {
 /** What a Temporal worker of your own needs to serve `definitions`. */
 export async function workerParts(options: LaunchOptions): Promise<WorkerParts> {
   return (await import('./worker/embed')).createWorkerParts(options);
+}
+
+/** Removes the stored values that no retained run, thread or schedule needs. */
+export async function prune(options?: PruneOptions): Promise<PruneReport> {
+  return (await import('./client/prune')).prune(options);
 }
 
 export { agent } from './agent/agent';
@@ -50,4 +56,5 @@ export type { ExportOptions } from './recording/export';
 export type { Recording } from './recording/format';
 export type { Redact } from './recording/redact';
 export type { LifecycleEvent } from './worker/hooks';
-export type { ClientOptions, LaunchOptions, WorkerParts };
+export type { LogLevel, ModelLimit } from './worker/options';
+export type { ClientOptions, LaunchOptions, PruneOptions, PruneReport, WorkerParts };

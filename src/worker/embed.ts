@@ -4,6 +4,7 @@ import { openBackend } from '../client/backend';
 import { REQUIRED_OPTIONS } from './launch';
 import type { LaunchOptions } from './options';
 import { serve } from './serve';
+import { resolveWorkerSettings } from './settings';
 
 export interface WorkerParts {
   /** Spread these into `Worker.create`, and merge `activities` and `sinks` with your own. */
@@ -14,10 +15,17 @@ export interface WorkerParts {
 
 export async function createWorkerParts(options: LaunchOptions): Promise<WorkerParts> {
   const registry = new Registry(options?.definitions);
-  const backend = await openBackend(options);
-  const { activities, sinks, ...serving } = await serve(backend, registry, options);
-  return {
-    options: { ...REQUIRED_OPTIONS, activities, sinks, dataConverter: backend.dataConverter },
-    close: () => serving.close().then(() => backend.close()),
-  };
+  const settings = await resolveWorkerSettings(options);
+  const backend = await openBackend({ ...options, onWarning: settings.onWarning });
+  try {
+    const serving = await serve(backend, registry, options, settings);
+    const { activities, sinks } = serving;
+    return {
+      options: { ...REQUIRED_OPTIONS, activities, sinks, dataConverter: backend.dataConverter },
+      close: () => serving.close().then(() => backend.close()),
+    };
+  } catch (error) {
+    await backend.close();
+    throw error;
+  }
 }

@@ -10,7 +10,7 @@ import { clone } from '../activities/context';
 /** What `onEvent` gets: a run's durable events, with each message's text in one piece. */
 export type LifecycleEvent = EventBody & EventOrigin;
 
-type NoteSink = (info: WorkflowInfo, ...args: Parameters<WorkerSinks['note']>) => void;
+export type NoteSink = (info: WorkflowInfo, ...args: Parameters<WorkerSinks['note']>) => void;
 
 /** Calls the user's hook for each event in order, off the workflow's path. `idle` waits for the calls so far. */
 export function createHooks(

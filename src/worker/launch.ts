@@ -1,4 +1,5 @@
 import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { within } from '../activities/context';
 import { milliseconds } from '../agent/duration';
 import { messageOf } from '../agent/errors';
 import { Registry } from '../agent/registry';
@@ -8,6 +9,9 @@ import type { App } from '../client/types';
 import type { Instruments, LaunchOptions } from './options';
 import { closeOnSignal, exiting, installRuntime } from './runtime';
 import { serve, type Serving } from './serve';
+import { resolveWorkerSettings, type WorkerSettings } from './settings';
+
+const CONNECT_TIMEOUT_MS = 8000;
 
 export interface Launched {
   app: App;
@@ -22,24 +26,24 @@ export interface Launched {
 export async function launchWorker(options: LaunchOptions, instruments?: Instruments): Promise<Launched> {
   const registry = new Registry(options?.definitions);
   const shutdownGraceTime = milliseconds(options.shutdownGrace ?? '10m', 'shutdownGrace', 'invalid_config');
-  installRuntime();
-  const backend = await openBackend(
-    options,
-    ({ address, tls, apiKey }) => NativeConnection.connect({ address, tls, apiKey }),
-    instruments?.env,
-  );
-  let serving: Serving;
+  const settings = await resolveWorkerSettings(options, instruments?.env);
+  installRuntime(settings.log);
+  const backend = await openBackend({ ...options, onWarning: settings.onWarning }, dial, instruments?.env);
+  let serving: Serving | undefined;
   let worker: Worker;
   try {
-    serving = await serve(backend, registry, options, instruments);
+    await checkNamespace(backend);
+    if (settings.deployment) await warnOfFirstDeployment(backend, settings.deployment);
+    serving = await serve(backend, registry, options, settings, instruments);
     worker = await Worker.create({
-      ...workerOptions(backend, serving, options),
+      ...workerOptions(backend, serving, options, settings),
       shutdownGraceTime,
       ...options.worker,
       activities: { ...serving.activities, ...options.worker?.activities },
       sinks: { ...serving.sinks, ...options.worker?.sinks },
     });
   } catch (error) {
+    await serving?.close();
     await backend.close();
     throw error;
   }
@@ -47,21 +51,61 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
   const stopped = worker.run();
   stopped.catch((error: unknown) => {
     backend.hasWorker = false;
+    serving.drain('failed');
     backend.warn(`The worker has stopped: ${messageOf(error)}`);
   });
   Object.assign(backend, { hasWorker: true, exiting });
+  const { address, namespace, taskQueue } = backend.settings;
+  settings.log?.info(
+    { address, namespace, taskQueue, ...(settings.deployment && { deployment: settings.deployment }) },
+    'worker started',
+  );
   let closing: Promise<void> | undefined;
   const shutDown = async (): Promise<void> => {
     backend.hasWorker = false;
     if (worker.getState() === 'RUNNING') worker.shutdown();
+    serving.drain('stopping');
     await stopped.catch(() => undefined);
     await serving.close();
     await backend.close();
     release();
+    settings.log?.info('worker stopped');
   };
   const close = (): Promise<void> => (closing ??= shutDown());
   const release = closeOnSignal(close);
   return { app: createApp(backend, close), backend, registry, worker, stopped };
+}
+
+/** Temporal's own attempt has no deadline, and waits for good on a port that accepts and says nothing. */
+async function dial({ address, tls, apiKey }: Backend['settings']): Promise<NativeConnection> {
+  const connecting = NativeConnection.connect({ address, tls, apiKey });
+  const connection = await within(CONNECT_TIMEOUT_MS, connecting);
+  if (connection) return connection;
+  connecting.then((late) => late.close()).catch(() => undefined);
+  throw new Error(`No answer came in ${CONNECT_TIMEOUT_MS / 1000} seconds.`);
+}
+
+/** Temporal's worker checks too, but its error names neither the setting nor the fix. */
+async function checkNamespace(backend: Backend): Promise<void> {
+  const { client, settings } = backend;
+  await backend.call(() => client.workflowService.describeNamespace({ namespace: settings.namespace }), {
+    subject: `namespace "${settings.namespace}"`,
+  });
+}
+
+/** Until a deployment has a current build, Temporal gives its workers no runs, and says nothing. */
+async function warnOfFirstDeployment(
+  { client, settings, warn }: Backend,
+  { name, buildId }: NonNullable<LaunchOptions['deployment']>,
+): Promise<void> {
+  const described = await client.workflowService
+    .describeWorkerDeployment({ namespace: settings.namespace, deploymentName: name })
+    .catch(() => undefined);
+  if (described?.workerDeploymentInfo?.routingConfig?.currentDeploymentVersion) return;
+  warn(
+    `The deployment "${name}" has no current build, so this worker gets no runs yet. Make it current with: ` +
+      `temporal worker deployment set-current-version --deployment-name ${name} --build-id ${buildId}`,
+  );
 }
 
 /** The settings that Perdure's guarantees rest on, for any worker that serves it. */
@@ -74,7 +118,8 @@ export const REQUIRED_OPTIONS = {
 function workerOptions(
   { client, settings, dataConverter }: Backend,
   serving: Serving,
-  { deployment, worker }: LaunchOptions,
+  { worker }: LaunchOptions,
+  { deployment }: WorkerSettings,
 ): WorkerOptions {
   return {
     ...REQUIRED_OPTIONS,

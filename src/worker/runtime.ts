@@ -1,10 +1,12 @@
 import { DefaultLogger, makeTelemetryFilterString, Runtime } from '@temporalio/worker';
+import type { Logger } from 'pino';
+import { temporalLogger } from '../telemetry/logs';
 
 /** Sets up Temporal's process-wide runtime, unless the program has done so itself. */
-export function installRuntime(): void {
+export function installRuntime(log?: Logger): void {
   try {
     Runtime.install({
-      logger: new DefaultLogger('WARN'),
+      logger: new DefaultLogger('WARN', temporalLogger(log)),
       telemetryOptions: {
         logging: { filter: makeTelemetryFilterString({ core: 'ERROR', other: 'ERROR' }), forward: {} },
       },
