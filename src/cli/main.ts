@@ -32,6 +32,7 @@ const COMMANDS: Record<string, Entry[]> = {
     ['cancel <run>', 'stop a run', () => import('./commands/cancel')],
   ],
   'Test and deploy:': [
+    ['prune', 'remove stored values that no run needs', () => import('./commands/prune')],
   ],
   'Set up:': [
     ['doctor [module]', 'check Temporal, workers, the store and keys', () => import('./commands/doctor')],
