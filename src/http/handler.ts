@@ -29,8 +29,11 @@ export function createHandler<Caller extends Identity = Identity>(options: Handl
   const gate = createGate(options, warn);
 
   const serve = async (route: Route, { req, var: { access } }: Context<Environment>): Promise<Response> => {
-    if (route.operator && !access.operator)
+    if (route.operator && !access.operator) {
+      // Another owner's run is a 404 here as everywhere.
+      await access.run(req.param('id')!);
       return refusal({ status: 403, code: 'forbidden', message: 'Only the master token may use this route.' });
+    }
     const reply = await route.handle({
       access,
       request: req.raw,

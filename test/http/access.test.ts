@@ -123,6 +123,20 @@ test('context comes from the server, and from a caller only if that is an operat
   expect(await run(true, MASTER, { admin: true })).toEqual({ user: null, admin: true });
 });
 
+test('only an operator exports and forks, and a fork keeps its owner', async () => {
+  const { id } = (await site.post('/runs', { name: 'support', input: 'look', wait: true })).body;
+  expect(await site.get(`/runs/${id}/export`)).toEqual(refused(403, 'forbidden'));
+  expect(await site.post(`/runs/${id}/fork`, { at: 2 })).toEqual(refused(403, 'forbidden'));
+  expect((await site.handler({ operator: false })(local(`/api/runs/${id}/export`, MASTER))).status).toBe(404);
+
+  expect((await site.get(`/runs/${id}/export`, master)).body).toMatchObject({ id, result: { success: true } });
+  expect(await site.post(`/runs/${id}/fork`, { at: 9 }, master)).toEqual(refused(400, 'invalid_input'));
+  const fork = (await site.post(`/runs/${id}/fork`, { at: 2, instructions: 'Be brief.' }, master)).body;
+  await site.app.get(fork.id).result();
+  expect((await site.get(`/runs/${fork.id}`)).body.status).toBe('completed');
+  expect(site.provider.requests.at(-1)).toMatchObject({ turn: 1, instructions: 'Be brief.' });
+});
+
 test('a caller cannot raise a budget or name an owner', async () => {
   const { body } = await site.post('/runs', { name: 'frugal', input: 'look', budget: { toolCalls: 9 }, wait: true });
   expect(body.result.errorCode).toBe('budget_exceeded');

@@ -18,13 +18,13 @@ interface Flags {
 
 const HTTP_KEYS = 'expose token authorize context basePath allowedHosts allowedOrigins maxBodyBytes'.split(' ');
 
-export function portOf(text: string): number {
+function portOf(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
   throw new InvalidArgumentError('A port is a whole number from 0 to 65535.');
 }
 
 /** A module's `http` export, over a default that exposes the definitions it exports. */
-export function httpOptionsOf({ exports, options }: LoadedModule): Omit<HandlerOptions, 'app'> {
+function httpOptionsOf({ exports, options }: LoadedModule): Omit<HandlerOptions, 'app'> {
   const given = isDefinition(exports.http) ? {} : (exports.http ?? {});
   checkKeys("The module's http export", given, HTTP_KEYS);
   return { expose: options.definitions, ...given };
