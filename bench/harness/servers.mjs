@@ -63,13 +63,10 @@ export async function startEmbedded() {
   };
 }
 
-/** `temporal server start-dev`, with `settings` as its only dynamic configuration. */
-export async function startDevServer(settings = {}) {
+/** `temporal server start-dev` with its own settings, as the peers' docs start it. */
+export async function startDevServer() {
   const port = await freePort();
-  const values = Object.entries(settings).map(
-    ([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`,
-  );
-  const parameters = ['server', 'start-dev', '--headless', '--ip', HOST, '--port', port, ...values];
+  const parameters = ['server', 'start-dev', '--headless', '--ip', HOST, '--port', port];
   const stop = await listen(await findTemporalCli({}), parameters, port);
   const address = `${HOST}:${port}`;
   const connection = await load('@temporalio/client').Connection.connect({ address });
