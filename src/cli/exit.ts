@@ -5,6 +5,9 @@ import { note, paint, safe } from './output';
 /** `failed` is for a run or a check that failed, and `error` for a command that could not do its work. */
 export const EXIT = { failed: 1, error: 2, interrupted: 130 };
 
+/** npm passes on a Ctrl-C that the terminal has already sent, and that is not a second signal. */
+const ECHO_MS = 300;
+
 /** Reads `.env`, runs a program, prints the message of what it throws, and exits with `process.exitCode`. */
 export function runToExit(program: () => Promise<void>): void {
   // A reader such as `head` may leave early.
@@ -27,10 +30,10 @@ export function runToExit(program: () => Promise<void>): void {
 /** Resolves at the first SIGINT or SIGTERM, which then does not end the process. A second one does, at once. */
 export function stopSignal(): Promise<NodeJS.Signals> {
   return new Promise((resolve) => {
-    let stopping = false;
+    let first: number | undefined;
     const stop = (signal: NodeJS.Signals): void => {
-      if (stopping) process.exit(EXIT.interrupted);
-      stopping = true;
+      first ??= Date.now();
+      if (Date.now() - first > ECHO_MS) process.exit(EXIT.interrupted);
       resolve(signal);
     };
     process.on('SIGINT', stop).on('SIGTERM', stop);

@@ -8,11 +8,11 @@ type Entry = [usage: string, summary: string, load: () => Promise<{ define(comma
 // prettier-ignore
 const COMMANDS: Record<string, Entry[]> = {
   'Run:': [
-    ['dev <module>', 'serve a module with the console, and reload it on change', () => import('./commands/dev')],
     ['run <module> <name> [input]', 'run an agent or a workflow to its end', () => import('./commands/run')],
     ['chat <module> <agent>', 'talk with an agent in a durable thread', () => import('./commands/chat')],
     ['start <name> [input]', 'start a run for a worker, and print its id', () => import('./commands/start')],
     ['schedule', 'start runs on a timetable', () => import('./commands/schedule')],
+    ['dev <module>', 'serve a module with the console, and reload it on change', () => import('./commands/dev')],
     ['worker <module>', 'serve the agents and workflows of a module', () => import('./commands/worker')],
     ['serve <module>', 'run a worker, with an HTTP API for its runs', () => import('./commands/serve')],
   ],

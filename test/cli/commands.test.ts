@@ -87,11 +87,13 @@ test('send, signal and cancel reach a run, and result and show tell how it ended
   await steered.result();
   expect(JSON.stringify(harness.provider.requests.at(-1)!.messages)).toContain('Be brief');
 
-  const [result, failure, events] = await Promise.all([
+  const [shown, result, failure, events] = await Promise.all([
+    cli.run(['show', steered.id]),
     json('result', signalled.id),
     cli.run(['result', cancelled.id]),
     cli.run(['show', signalled.id, '--follow', '--json']),
   ]);
+  expect(shown.stdout).toMatch(/status +completed.*refund +\{"amount":1\} +refunded 1\n\nDone\n$/s);
   expect(result).toMatchObject({ status: 'completed', output: { door: 4 } });
   expect(failure).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('cancelled') });
   expect(JSON.parse(events.stdout.trim().split('\n').at(-1)!)).toMatchObject({ type: 'end', result });

@@ -54,7 +54,7 @@ export function useCli() {
       return match;
     };
     /** Types once the prompt has appeared. */
-    const type = async (prompt: RegExp, keys: string) => void ((await until(prompt)) && child.stdin.write(keys));
+    const type = (prompt: RegExp, keys: string) => until(prompt).then(() => child.stdin.write(keys));
     return { child, seen, done, until, type };
   }
 

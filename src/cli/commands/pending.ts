@@ -3,6 +3,7 @@ import { formatTime } from '../format';
 import { note, oneLine, paint, print, printJson } from '../output';
 import { commandsFor, describePending } from '../pending';
 import { addClientFlags, type ClientFlags, withSession } from '../session';
+import { warnIfNoWorker } from '../workers';
 
 export function define(command: Command): void {
   addClientFlags(command).action((id: string | undefined, flags: ClientFlags) =>
@@ -16,6 +17,7 @@ export function define(command: Command): void {
         return `${origin}\n${describePending(item, process.stdout)}\n${commandsFor(session, runId, item)}`;
       });
       print(blocks.join('\n\n'));
+      await warnIfNoWorker(session, 'A decision needs one.');
     }),
   );
 }

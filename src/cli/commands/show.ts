@@ -1,7 +1,10 @@
 import type { Command } from 'commander';
 import type { NodeProgress } from '../../agent/events';
-import { failureOf } from '../../agent/result';
-import type { RunHandle } from '../../client/types';
+import { nodeId } from '../../agent/plan';
+import { failureOf, type RunResult } from '../../agent/result';
+import { backendOf } from '../../client/app';
+import { describeRun, summaryOf } from '../../client/describe';
+import type { RunHandle, RunStatus, RunSummary } from '../../client/types';
 import { EXIT, interruption } from '../exit';
 import {
   type Cell,
@@ -47,39 +50,57 @@ async function printEvents(handle: RunHandle): Promise<void> {
 }
 
 async function describe(session: Session, handle: RunHandle): Promise<void> {
+  const { open, description } = await describeRun(backendOf(session.app), handle.id);
+  // A run that has ended is told from its result, which needs no worker.
+  if (!open) return describeEnded(summaryOf(description), await handle.result());
   const status = await handle.status();
-  const { id, name, kind, startedAt, endedAt } = status;
-  const facts: [string, Cell | null][] = [
-    ['run', id],
-    [kind ?? 'name', name],
-    ['status', [STATE_STYLES[status.status], status.status]],
-    ['blocked', status.blocked],
-    ['started', formatTime(startedAt)],
-    ['took', endedAt && formatDuration(Date.parse(endedAt) - Date.parse(startedAt))],
-    ['turns', status.turn ? String(status.turn) : null],
-    ['usage', formatUsage(status)],
-    ['part of', status.rootId ?? status.threadId],
-    ['metadata', status.metadata && JSON.stringify(status.metadata)],
-  ];
-  printTable(facts.flatMap(([label, value]): Cell[][] => (value ? [[['dim', label], value]] : [])));
+  printFacts(status);
   printSection(heading('NODE', 'STATUS'), status.nodes.map(nodeRow));
-  for (const item of status.pending)
-    print(`\n${describePending(item, process.stdout)}\n${commandsFor(session, id, item)}`);
-  if (!endedAt) return warnIfNoWorker(session, 'The run waits for one.');
+  for (const item of status.pending) {
+    print(`\n${describePending(item, process.stdout)}\n${commandsFor(session, handle.id, item)}`);
+  }
+  await warnIfNoWorker(session, 'The run waits for one.');
+}
 
-  const result = await handle.result();
-  const calls = 'toolCallResults' in result ? result.toolCallResults : [];
-  printSection(
-    heading('TOOL', 'INPUT', 'OUTPUT'),
-    calls.map((call) => [
-      [call.isError ? 'red' : 'green', call.toolName],
-      preview(call.input, 40),
-      preview(call.output, 50),
-    ]),
-  );
+function describeEnded(summary: RunSummary, result: RunResult): void {
+  printFacts(summary);
+  if ('nodes' in result) {
+    const listed = result.nodes.filter(({ path, status }) => status === 'failed' || nodeId(path) === path);
+    const undone = new Set(result.undone);
+    const rows = listed.map(({ path, status, durationMs }): Cell[] => [
+      path,
+      undone.has(path) ? ['yellow', 'undone'] : [STATE_STYLES[status], status],
+      formatDuration(durationMs),
+    ]);
+    printSection(heading('NODE', 'STATUS', 'TOOK'), rows);
+  } else {
+    const rows = result.toolCallResults.map(({ toolName, input, output, isError }): Cell[] => [
+      toolName,
+      preview(input, 40),
+      isError ? ['red', `error: ${preview(output, 50)}`] : preview(output, 50),
+    ]);
+    printSection(heading('TOOL', 'INPUT', 'OUTPUT'), rows);
+  }
   if (!failureOf(result)) print(`\n${formatValue(result.output)}`);
   const problem = problemOf(result);
   if (problem) print(`\n${paint('red', safe(problem), process.stdout)}`);
+}
+
+function printFacts(run: RunSummary & Partial<RunStatus>): void {
+  const { startedAt, endedAt } = run;
+  const facts: [string, Cell | null | undefined][] = [
+    ['run', run.id],
+    [run.kind ?? 'name', run.name],
+    ['status', [STATE_STYLES[run.status], run.status]],
+    ['blocked', run.blocked],
+    ['started', formatTime(startedAt)],
+    ['took', endedAt && formatDuration(Date.parse(endedAt) - Date.parse(startedAt))],
+    ['turns', run.turn ? String(run.turn) : null],
+    ['usage', formatUsage(run)],
+    ['part of', run.rootId ?? run.threadId],
+    ['metadata', run.metadata && JSON.stringify(run.metadata)],
+  ];
+  printTable(facts.flatMap(([label, value]): Cell[][] => (value ? [[['dim', label], value]] : [])));
 }
 
 function nodeRow({ id, status, running, completed, failed }: NodeProgress): Cell[] {
