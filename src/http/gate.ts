@@ -12,10 +12,15 @@ export interface Gate<Caller> {
   identify(request: Request): Promise<{ caller?: Caller } | HttpFailure>;
 }
 
+type GateOptions<Caller extends Identity> = Pick<
+  HandlerOptions<Caller>,
+  'token' | 'authorize' | 'allowedHosts' | 'allowedOrigins'
+>;
+
 const LOOPBACK = ['localhost', '127.0.0.1', '[::1]'];
 
 export function createGate<Caller extends Identity>(
-  { token: given, authorize, allowedHosts = [], allowedOrigins = [] }: HandlerOptions<Caller>,
+  { token: given, authorize, allowedHosts = [], allowedOrigins = [] }: GateOptions<Caller>,
   warn: (message: string) => void,
 ): Gate<Caller> {
   const token = given ?? (process.env.PERDURE_TOKEN?.trim() || randomBytes(32).toString('base64url'));
