@@ -44,6 +44,7 @@ class Bench {
     const settings = { ...options, ...(place ?? contender.place), databaseUrl: this.postgres?.url };
     const profile = this.options.profile && role === 'perdure' ? folderFor('compare', name) : undefined;
     contender.process = await startProcess('contenders/host.mjs', settings, { profile });
+    contender.warmed = false;
     return contender.process;
   }
 

@@ -105,8 +105,8 @@ export const ROWS = {
     for (const contender of bench.entrants) {
       await contender.process?.stop();
       await bench.launch(contender, contender.role === 'perdure' ? { home: scratch() } : { address: server.address });
-      await contender.process.call('batch', { ...LIGHT, runs: bench.scaled(5), turns: 2 });
     }
+    await bench.warm();
     await bench.interleave(async ({ process, record }) =>
       record({ docs: (await process.call('batch', TEN_TURNS)).ms }),
     );

@@ -6,7 +6,7 @@ import { BENCH } from './project.mjs';
 const stamp = new Date().toISOString().slice(0, 19).replaceAll(':', '-');
 const loadAtStart = loadavg()[0];
 
-export const folderFor = (suite, ...parts) => path.join(BENCH, 'results', `${stamp}-${suite}`, ...parts);
+export const folderFor = (suite, ...parts) => path.join(BENCH, '.perdure', `${stamp}-${suite}`, ...parts);
 
 export function quantile(values, share) {
   const sorted = values.toSorted((a, b) => a - b);
