@@ -16,7 +16,12 @@ const screener = agent({
 
 export const order = workflow({
   name: 'order',
-  input: z.object({ sku: z.string(), quantity: z.int().positive(), country: z.string().length(2), note: z.string().default('') }),
+  input: z.object({
+    sku: z.string(),
+    quantity: z.int().positive(),
+    country: z.string().length(2),
+    note: z.string().default(''),
+  }),
   timeout: '7d',
 })
   .step('reservation', {

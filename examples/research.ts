@@ -25,10 +25,19 @@ const writer = agent({
   instructions: 'Write a short answer from these findings, and cite their sources. Say which topics are missing.',
 });
 
-export const research = workflow({ name: 'research', input: z.object({ question: z.string() }), budget: { tokens: 200_000 } })
+export const research = workflow({
+  name: 'research',
+  input: z.object({ question: z.string() }),
+  budget: { tokens: 200_000 },
+})
   .agent('plan', planner, ({ input }) => input.question)
   // One failed topic should not cost the whole report.
-  .map('findings', ({ plan }) => plan.topics, (flow) => flow.agent('topic', researcher, ({ item }) => item), { errors: 'collect' })
+  .map(
+    'findings',
+    ({ plan }) => plan.topics,
+    (flow) => flow.agent('topic', researcher, ({ item }) => item),
+    { errors: 'collect' },
+  )
   .agent('report', writer, ({ input, plan, findings }) =>
     JSON.stringify({
       question: input.question,

@@ -13,8 +13,11 @@ const NOTES = [
 /** Stands where a vector or full-text search would. */
 async function search(query: string): Promise<typeof NOTES> {
   const words = query.toLowerCase().match(/\p{L}{4,}/gu) ?? [];
-  const score = ({ title, text }: (typeof NOTES)[number]): number => words.filter((word) => `${title} ${text}`.toLowerCase().includes(word)).length;
-  return NOTES.filter((note) => score(note) > 0).sort((a, b) => score(b) - score(a)).slice(0, 2);
+  const score = ({ title, text }: (typeof NOTES)[number]): number =>
+    words.filter((word) => `${title} ${text}`.toLowerCase().includes(word)).length;
+  return NOTES.filter((note) => score(note) > 0)
+    .sort((a, b) => score(b) - score(a))
+    .slice(0, 2);
 }
 
 export const searchNotes = tool({
@@ -29,6 +32,7 @@ export const baker = agent({
   name: 'baker',
   model: 'anthropic:claude-sonnet-5-6',
   // This runs once per run, and what it gives is kept with the run.
-  instructions: async (question) => `Answer from these notes, and search for more if they fall short.\n${JSON.stringify(await search(question))}`,
+  instructions: async (question) =>
+    `Answer from these notes, and search for more if they fall short.\n${JSON.stringify(await search(question))}`,
   tools: [searchNotes],
 });

@@ -13,7 +13,11 @@ interface Article {
   notes: string;
 }
 
-const author = agent({ name: 'author', model: 'anthropic:claude-sonnet-5-6', instructions: 'Write or revise the article.' });
+const author = agent({
+  name: 'author',
+  model: 'anthropic:claude-sonnet-5-6',
+  instructions: 'Write or revise the article.',
+});
 
 export const article = workflow({ name: 'article', input: z.string() }).loop(
   'machine',
@@ -22,7 +26,9 @@ export const article = workflow({ name: 'article', input: z.string() }).loop(
     flow.branch('next', ({ state }) => (state.stage === 'draft' ? 'draft' : 'review'), {
       draft: (draft) =>
         draft
-          .agent('text', author, ({ input, state }) => JSON.stringify({ title: input, draft: state.text, notes: state.notes }))
+          .agent('text', author, ({ input, state }) =>
+            JSON.stringify({ title: input, draft: state.text, notes: state.notes }),
+          )
           .output(({ text }): Article => ({ stage: 'review', text, notes: '' })),
       review: (review) =>
         review

@@ -15,7 +15,10 @@ const sorter = agent({
 });
 
 export const triage = workflow({ name: 'triage', input: z.object({ inbox: z.string() }), timeout: '2h' })
-  .step('files', { effect: 'read', run: async ({ input }) => (await readdir(input.inbox)).filter((name) => name.endsWith('.txt')) })
+  .step('files', {
+    effect: 'read',
+    run: async ({ input }) => (await readdir(input.inbox)).filter((name) => name.endsWith('.txt')),
+  })
   .map(
     'sorted',
     ({ files }) => files,
@@ -35,4 +38,7 @@ export const triage = workflow({ name: 'triage', input: z.object({ inbox: z.stri
     { as: 'file', concurrency: 20, errors: 'collect' },
   )
   // A ticket that could not be sorted stays in the inbox for the next run.
-  .output(({ files, sorted }) => ({ filed: sorted.filter(({ ok }) => ok).length, left: files.filter((_file, index) => !sorted[index]?.ok) }));
+  .output(({ files, sorted }) => ({
+    filed: sorted.filter(({ ok }) => ok).length,
+    left: files.filter((_file, index) => !sorted[index]?.ok),
+  }));

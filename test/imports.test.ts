@@ -15,7 +15,11 @@ const imports = readdirSync('src', { recursive: true, encoding: 'utf8' })
   .flatMap((name) => {
     const file = path.posix.join('src', name.replaceAll(path.sep, '/'));
     const found = readFileSync(file, 'utf8').matchAll(/^(?:import|export) (type )?[^;]*?from '([^']+)';/gm);
-    return [...found].map(([, type, target]) => ({ file, typeOnly: Boolean(type), target: target.startsWith('.') ? path.posix.join(path.posix.dirname(file), target) : target }));
+    return [...found].map(([, type, target]) => ({
+      file,
+      typeOnly: Boolean(type),
+      target: target.startsWith('.') ? path.posix.join(path.posix.dirname(file), target) : target,
+    }));
   });
 
 test.each(Object.entries(ALLOWED))('src/%s imports only in its direction', (folder, allowed) => {

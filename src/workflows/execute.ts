@@ -16,6 +16,8 @@ import { Run } from './run';
 import type { Resume, State } from './state';
 import { failureIn } from './stop';
 
+const DRAIN_PATIENCE_MS = 3000;
+
 /** The workflow behind every definition. The workflow type is the definition's name. */
 export function execute(input: unknown, options?: WireOptions | null, start?: Start | null): Promise<WireResult> {
   if (start && start.format > FORMAT) {
@@ -32,6 +34,7 @@ export function execute(input: unknown, options?: WireOptions | null, start?: St
     );
     cancelRequested.catch(() => run.stop.trigger({ code: 'cancelled', message: 'The run was cancelled.' }));
     listen(run);
+    void limitDraining(run);
     const failure = await Promise.race([work(run).then(() => undefined, failureIn), upkeep(run)]);
     run.ending = true;
     return finish(run, failure);
@@ -87,6 +90,15 @@ async function upkeep(run: Run): Promise<never> {
   }
 }
 
+/** One slow call should not hold up the rest of the run, which it may even be waiting for, while history has room. */
+async function limitDraining(run: Run): Promise<never> {
+  const stalled = (): boolean => run.draining && run.activities > 0 && !run.meter.overdue;
+  for (;;) {
+    await run.scheduler.whenIdle(stalled);
+    if (!(await run.before(run.scheduler.now() + DRAIN_PATIENCE_MS, () => !stalled()))) run.meter.postpone();
+  }
+}
+
 async function carryOn(run: Run): Promise<void> {
   const { state } = run;
   if (!state.request) {
@@ -95,7 +107,7 @@ async function carryOn(run: Run): Promise<void> {
   const { segments, length } = await sealed(run);
   // Signals and decisions may have come in meanwhile, and woken tasks.
   await run.scheduler.whenIdle(() => run.busy === 0);
-  if (run.ending) return;
+  if (!run.draining) return;
   const resume: Resume = { state, journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) } };
   if (weigh(state) + jsonBytes(resume.journal) > LIMITS.payloadBytes) return run.meter.postpone();
 

@@ -44,11 +44,6 @@ export function listen(run: Run): void {
   on(MESSAGES.event, (event: string, payload: unknown) =>
     state.inbox.push({ event: String(event), payload: storedOf(payload) }),
   );
-  setDefaultSignalHandler(
-    counted((event: string, payload: unknown) => {
-      if (state.kind !== 'agent') state.inbox.push({ event, payload: { value: payload } });
-    }),
-  );
   on(MESSAGES.advance, (ms: number) => {
     if ((state.request || state.settings.skip) && ms > 0) state.skew += ms;
   });
@@ -67,6 +62,12 @@ export function listen(run: Run): void {
   on(MESSAGES.turn, (conversation: Conversation) => {
     if (state.thread && state.request) state.thread.conversation ??= conversation;
   });
+  // Last, since it takes every signal that has come in before its own handler was set.
+  setDefaultSignalHandler(
+    counted((event: string, payload: unknown) => {
+      if (state.kind !== 'agent') state.inbox.push({ event, payload: { value: payload } });
+    }),
+  );
 
   setHandler(defineQuery<JournalPage, [number]>(MESSAGES.journal), (from) => run.journal.page(from));
   setHandler(defineQuery<Progress>(MESSAGES.progress), () => ({

@@ -40,9 +40,15 @@ export class Meter {
     this.#bytes += bytes;
   }
 
-  /** It is time to continue as new. */
-  due(events = EVENTS): boolean {
-    return this.#events - this.#since.events >= events || this.#bytes - this.#since.bytes >= BYTES;
+  /** It is time to continue as new. An execution that has made no progress gets longer, so that it can make some. */
+  due(progressed: boolean, events = EVENTS): boolean {
+    const [maxEvents, maxBytes] = progressed ? [events, BYTES] : [3 * EVENTS, 6 * BYTES];
+    return this.#events - this.#since.events >= maxEvents || this.#bytes - this.#since.bytes >= maxBytes;
+  }
+
+  /** Continuing as new can be put off no longer. */
+  get overdue(): boolean {
+    return this.#events >= 6 * EVENTS || this.#bytes >= 4 * BYTES;
   }
 
   postpone(): void {

@@ -29,6 +29,7 @@ export class Run {
   readonly grants = new Map<number, Failure | null>();
   /** The run is making its result, and will not continue as new. */
   ending = false;
+  readonly #firstLength: number;
 
   constructor(
     readonly state: State,
@@ -37,13 +38,16 @@ export class Run {
     this.stop = new Stop(state);
     this.scheduler = new Scheduler(state);
     this.journal = new Journal(seed);
+    this.#firstLength = this.journal.length;
     this.meter = new Meter(this.journal.bytes);
     this.bulletin = new Bulletin(state, this.meter, Object.keys(state.children));
   }
 
   /** Nothing new starts, so that the run comes to rest and can continue as new. */
   get draining(): boolean {
-    return !this.ending && this.meter.due(this.state.settings.historyEvents);
+    // What a task repeats when it starts again, such as reading back an entry, is not progress.
+    const progressed = this.journal.length > this.#firstLength;
+    return !this.ending && this.meter.due(progressed, this.state.settings.historyEvents);
   }
 
   /** An id for something in this run, the same in every execution and in no other run. */
@@ -82,9 +86,11 @@ export class Run {
   }
 
   /** False if the time `at` came before `ready`. */
-  before(at: number | undefined, ready: () => boolean): Promise<boolean> {
+  async before(at: number | undefined, ready: () => boolean): Promise<boolean> {
+    const inTime = await this.scheduler.before(at, ready);
+    // Counted at its end, or a run with many deadlines would be due again as soon as it had set them.
     if (at !== undefined) this.meter.add(COST.timer);
-    return this.scheduler.before(at, ready);
+    return inTime;
   }
 
   /** A sleep or a backoff, which a test may skip. */

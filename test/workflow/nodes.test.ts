@@ -141,8 +141,7 @@ describe.each([
             undo: () => log.push('undo boom'),
           }),
       });
-    // Both steps must be in flight at once, which a run that drains after each one does not allow.
-    const result = await run(saga, null, 'historyEvents' in options ? { historyEvents: 13 } : {});
+    const result = await run(saga, null, options);
 
     expect(log).toEqual(['undo early', 'hold stopped', 'undo hold unknown true false', 'undo inner', 'undo first']);
     expect(result).toMatchObject({

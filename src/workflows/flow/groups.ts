@@ -87,9 +87,11 @@ export async function loop(task: Task<'loop'>): Promise<Source> {
     if (!state.frames) {
       await run.gate(stop, () => run.meter.add(COST.round));
       const names = { state: { entry: state.input }, round: { value: state.next } };
-      const scope = run.journal.append({ kind: 'bind', names, up: task.scope });
-      const finished = node.until && loadInline((await evaluate({ ...task, scope }, 'until')).value) === true;
-      if (finished) break;
+      state.frames = { body: { at: 0, scope: run.journal.append({ kind: 'bind', names, up: task.scope }) } };
+    }
+    if (!state.cleared) {
+      const { scope } = state.frames.body!;
+      if (node.until && loadInline((await evaluate({ ...task, scope }, 'until')).value) === true) break;
       if (state.next >= node.max) {
         if (!node.until || node.onMax === 'continue') break;
         throw halt(
@@ -97,11 +99,12 @@ export async function loop(task: Task<'loop'>): Promise<Source> {
           `until was still false after ${node.max} rounds. Raise max, or set onMax: 'continue'.`,
         );
       }
-      state.frames = { body: { at: 0, scope } };
+      state.cleared = true;
     }
     const value = await runFlow({ ...task, prefix: `${path}[${state.next}]/` }, node.flows.body, state.frames.body!);
     if ('entry' in value) state.input = value.entry;
     delete state.frames;
+    delete state.cleared;
   }
   return { entry: state.input };
 }

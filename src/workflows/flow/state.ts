@@ -60,7 +60,7 @@ export interface NodeState {
   wakeAt?: number;
   childId?: string;
   pendingId?: string;
-  /** A tool node has been approved and admitted. */
+  /** A tool node has been approved and admitted, or a loop's round has passed `until`. */
   cleared?: true;
   /** More for the node's record. */
   record?: Pick<NodeRecord, 'runId' | 'result'>;
