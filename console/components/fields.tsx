@@ -1,7 +1,7 @@
 import type { TargetedEvent, VNode } from 'preact';
 import { useId } from 'preact/hooks';
 import type { Json } from '../../src/agent/json';
-import { type Edits, type Field, isEdited, textOf } from '../lib/form';
+import { type Edits, type Field, isUnused, textOf } from '../lib/form';
 import { label, preview } from '../lib/format';
 
 const MOST_RADIOS = 4;
@@ -32,7 +32,7 @@ export function Fields({ field, edits, onEdit, idle }: Props): VNode {
   const hint = schema.description && <small id={`${id}-hint`}>{schema.description}</small>;
 
   if (control === 'group') {
-    const unused = idle || (!field.required && field.value === undefined && !isEdited(field, edits));
+    const unused = idle || isUnused(field, edits);
     const inner = field.fields.map((each) => (
       <Fields key={each.key} field={each} edits={edits} onEdit={onEdit} idle={unused} />
     ));

@@ -99,7 +99,7 @@ function Entry({ item, ended }: { item: Item; ended: boolean }): VNode {
 function describe(notice: Notice): string {
   switch (notice.type) {
     case 'retry':
-      return `Retrying ${notice.subject} in ${duration(notice.delayMs)}, after attempt ${notice.attempt}: ${notice.error}`;
+      return `Retrying ${notice.subject} in ${duration(notice.delayMs)} (attempt ${notice.attempt}): ${notice.error}`;
     case 'fallback':
       return `Moving from ${notice.from} to ${notice.to}: ${notice.reason}`;
     case 'handoff':
@@ -126,9 +126,15 @@ function Decision({ asked: { request, decision } }: { asked: Asked }): VNode {
   );
 }
 
+/** The status of a call or a node that has no outcome. */
+function openStatus({ asked }: Call | Step, ended: boolean): string {
+  if (ended) return 'cancelled';
+  return asked && !asked.decision ? 'waiting' : 'running';
+}
+
 function ToolCall({ call, ended }: { call: Call; ended: boolean }): VNode {
   const { result, input, children } = call;
-  const open = ended ? 'cancelled' : 'open';
+  const open = openStatus(call, ended);
   const status = !result ? open : !result.executed ? 'not_run' : result.isError ? 'failed' : 'completed';
   const summary = (
     <>
@@ -159,12 +165,17 @@ function ToolCall({ call, ended }: { call: Call; ended: boolean }): VNode {
 }
 
 function NodeStep({ step, ended }: { step: Step; ended: boolean }): VNode {
+  const open = openStatus(step, ended);
+  const nameAt = step.path.lastIndexOf('/') + 1;
   return (
     <>
       <div class="step">
-        <b>{step.path}</b>
-        <span class="muted">{step.nodeType}</span>
-        <Status status={ended && step.status === 'running' ? 'cancelled' : step.status} />
+        <b>
+          <span class="muted">{step.path.slice(0, nameAt)}</span>
+          {step.path.slice(nameAt)}
+        </b>
+        <small>{step.nodeType}</small>
+        <Status status={step.status === 'running' ? open : step.status} />
       </div>
       {(step.error?.node ?? step.path) === step.path && <Problem message={step.error?.message} />}
       {step.children.map((log) => (

@@ -7,7 +7,7 @@ import { useAction } from '../lib/hooks';
 import { Problem, Value, When } from './basics';
 import { Fields } from './fields';
 
-const TITLES = { approval: 'Approve a call to', question: 'Answer', unknown_outcome: 'Unknown outcome of' };
+const TITLES = { approval: 'Approve a call to', question: 'Question from', unknown_outcome: 'Unknown outcome of' };
 
 export function subjectOf(item: Pending): string {
   return item.kind === 'approval' ? item.toolName : item.node;

@@ -1,10 +1,14 @@
 import type { VNode } from 'preact';
-import { useRef } from 'preact/hooks';
+import { useRef, useState } from 'preact/hooks';
 import type { RunStatus } from '../../src/client/types';
 import { download, post, postAndOpen, request, runPath } from '../lib/api';
+import { type Edits, type Field, fieldOf, type Schema, valueOf } from '../lib/form';
 import { useAction } from '../lib/hooks';
 import type { Transcript } from '../lib/transcript';
 import { Icon, Problem } from './basics';
+import { Fields } from './fields';
+
+const MOST_NODES = 2000;
 
 interface Props {
   run: RunStatus;
@@ -14,19 +18,25 @@ interface Props {
   temporalUrl?: string;
 }
 
-export function RunActions({ run, transcript, selected, temporalUrl }: Props): VNode {
+export function RunActions(props: Props): VNode {
+  const { run, temporalUrl } = props;
+  const [form, setForm] = useState<Field>();
+  const [edits, setEdits] = useState<Edits>({});
   const dialog = useRef<HTMLDialogElement>(null);
   const exporting = useAction();
   const asked = useAction();
   const path = runPath(run.id);
   const open = run.endedAt === null;
   const save = async (): Promise<void> => download(`${run.id}.json`, await (await request(`${path}/export`)).blob());
+  const ask = (): void => {
+    if (!open) setForm(forkForm(props));
+    dialog.current!.showModal();
+  };
   const confirm = (event: Event): void => {
     event.preventDefault();
-    const from = new FormData(event.target as HTMLFormElement).get('from') as string | null;
     asked.run(async () => {
       if (open) await post(`${path}/cancel`);
-      else await postAndOpen(`${path}/fork`, from ? { from } : {});
+      else await postAndOpen(`${path}/fork`, valueOf(form!, edits) as object);
       dialog.current?.close();
     });
   };
@@ -42,7 +52,7 @@ export function RunActions({ run, transcript, selected, temporalUrl }: Props): V
       <button type="button" aria-disabled={exporting.busy} onClick={() => exporting.run(save)}>
         Export
       </button>
-      <button type="button" class={open ? 'danger' : undefined} onClick={() => dialog.current!.showModal()}>
+      <button type="button" class={open ? 'danger' : undefined} onClick={ask}>
         {open ? 'Cancel' : 'Fork'}
       </button>
       {/* The key closes the dialog if the run ends, so that a click meant to cancel cannot fork. */}
@@ -52,7 +62,13 @@ export function RunActions({ run, transcript, selected, temporalUrl }: Props): V
           {open ? (
             <p>It stops, with everything beneath it. A workflow undoes the nodes that have an undo.</p>
           ) : (
-            <ForkPoint run={run} transcript={transcript} selected={selected} />
+            <>
+              <p>
+                A new run keeps what came before this point, and goes on with today’s code. Calls from this point on are
+                made again, side effects included.
+              </p>
+              {form && <Fields field={form} edits={edits} onEdit={setEdits} />}
+            </>
           )}
           <Problem message={asked.error} />
           <div class="actions">
@@ -69,28 +85,18 @@ export function RunActions({ run, transcript, selected, temporalUrl }: Props): V
   );
 }
 
-function ForkPoint({ run, transcript, selected }: Props): VNode {
-  const workflow = run.kind === 'workflow';
-  return (
-    <>
-      <p>
-        A new run keeps what came before this point, and goes on with today’s code. Calls from this point on are made
-        again, side effects included.
-      </p>
-      <div class="field">
-        <label for="from">{workflow ? 'From node' : 'From turn'}</label>
-        {workflow ? (
-          <select id="from" name="from">
-            {[...transcript.nodes.keys()].map((id) => (
-              <option key={id} selected={id === selected}>
-                {id}
-              </option>
-            ))}
-          </select>
-        ) : (
-          <input id="from" name="from" type="number" min={1} max={transcript.root.turn?.turn} />
-        )}
-      </div>
-    </>
-  );
+/** The body of a fork's request, as a form. */
+function forkForm({ run, transcript, selected: node }: Props): Field {
+  const failed = run.status !== 'completed';
+  const description = failed ? 'Left empty, the fork starts where the run stopped.' : undefined;
+  const at: Schema =
+    run.kind === 'workflow'
+      ? { title: 'From node', description, enum: [...transcript.root.steps.keys()].slice(0, MOST_NODES) }
+      : { title: 'From turn', description, type: 'integer', minimum: 1, maximum: transcript.root.turn?.turn };
+  const overrides = {
+    model: { type: 'string', description: 'Another provider:model for the agent that the fork starts at.' },
+    instructions: { type: 'string' },
+  };
+  const schema = { properties: { at, ...overrides }, required: failed ? [] : ['at'] };
+  return fieldOf(schema, node && at.enum?.includes(node) ? { at: node } : undefined, 'fork');
 }

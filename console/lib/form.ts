@@ -73,10 +73,19 @@ export function isEdited(field: Field, edits: Edits): boolean {
   return field.key in edits || field.fields.some((inner) => isEdited(inner, edits));
 }
 
+function isBlank(field: Field, edits: Edits): boolean {
+  return !edits[field.key] && field.fields.every((inner) => isBlank(inner, edits));
+}
+
+/** An optional group that was not given, and in which nothing has been entered. */
+export function isUnused(field: Field, edits: Edits): boolean {
+  return !field.required && field.value === undefined && isBlank(field, edits);
+}
+
 /** The value that a form holds. What was not touched stays exactly as it was given. */
 export function valueOf(field: Field, edits: Edits): Json | undefined {
   if (field.control === 'group') {
-    if (!field.required && !isEdited(field, edits)) return field.value;
+    if (isUnused(field, edits)) return undefined;
     const entries = field.fields.map((inner) => [inner.name, valueOf(inner, edits)] as const);
     return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as JsonObject;
   }

@@ -38,7 +38,7 @@ export function elapsed({ startedAt, endedAt }: { startedAt: string; endedAt: st
 export function fromNow(time: string): string {
   const ms = Date.parse(time) - Date.now();
   const [unit, size] = UNITS.find(([, length]) => Math.abs(ms) >= length) ?? [];
-  if (unit) return relative.format(Math.trunc(ms / size!), unit);
+  if (unit) return relative.format(Math.round(ms / size!), unit);
   return ms > 5000 ? 'in under a minute' : 'just now';
 }
 

@@ -8,8 +8,8 @@ type Body<Type extends EventBody['type']> = Extract<EventBody, { type: Type }>;
 export type Notice = Body<'retry' | 'fallback' | 'handoff' | 'compaction' | 'verdict' | 'blocked' | 'warning'>;
 export type Said = { type: 'text' | 'reasoning' | 'withdrawn'; text: string };
 export type Turn = Body<'turn'> & { usage?: Body<'usage'> };
-export type Call = Body<'tool_call'> & { result?: Body<'tool_result'>; children: Log[] };
-export type Step = Body<'node'> & { children: Log[] };
+export type Call = Body<'tool_call'> & { result?: Body<'tool_result'>; asked?: Asked; children: Log[] };
+export type Step = Body<'node'> & { asked?: Asked; children: Log[] };
 export type Asked = { type: 'asked'; request: Pending; decision?: Body<'decision'> };
 export type Item = Notice | Said | Turn | Call | Step | Asked | { type: 'input'; input: Json } | Log;
 
@@ -29,6 +29,10 @@ export interface Log {
 
 /** How many executions of a node are in each state. A node in a map or a loop has several. */
 export type Tally = Partial<Record<NodeStatus, number>>;
+
+function waiterIn(log: Log, { toolCallId, node }: { toolCallId?: string; node?: string }): Call | Step | undefined {
+  return log.calls.get(toolCallId ?? '') ?? log.steps.get(node ?? '');
+}
 
 /** A run's events, folded as they come. Each takes constant time, so the length of the run does not matter. */
 export class Transcript {
@@ -126,14 +130,15 @@ export class Transcript {
   #child(log: Log, { childId, childName, status, toolCallId, node }: Body<'child'>): void {
     const child = this.#log(childId, childName);
     if (status !== 'started') return void (child.status = status);
-    const parent = log.calls.get(toolCallId ?? '') ?? log.steps.get(node ?? '');
-    (parent?.children ?? log.items).push(child);
+    (waiterIn(log, { toolCallId, node })?.children ?? log.items).push(child);
   }
 
   #ask(log: Log, event: Body<'approval' | 'decision'>): void {
     if (event.type === 'approval') {
       const asked: Asked = { type: 'asked', request: event };
       this.open.set(event.id, asked);
+      const waiter = waiterIn(log, event);
+      if (waiter) waiter.asked = asked;
       log.items.push(asked);
       return;
     }

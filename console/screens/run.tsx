@@ -11,7 +11,7 @@ import { RunActions } from '../components/run-actions';
 import { type DefinitionInfo, runPath } from '../lib/api';
 import { cost, count, elapsed, tokens } from '../lib/format';
 import { usePoll, useTitle } from '../lib/hooks';
-import type { Item } from '../lib/transcript';
+import type { Item, Transcript } from '../lib/transcript';
 import { useFollowEnd, useTranscript } from '../lib/use-transcript';
 
 const MOST_CARDS = 10;
@@ -22,8 +22,11 @@ interface Props {
   temporalUrl?: string;
 }
 
-function within(item: Item, id: string): boolean {
-  return item.type === 'node' && `${nodeId(item.path)}/`.startsWith(`${id}/`);
+function itemsOf({ root: { items }, result }: Transcript, node?: string): Item[] {
+  if (node) return items.filter((item) => item.type === 'node' && `${nodeId(item.path)}/`.startsWith(`${node}/`));
+  const last = items.at(-1);
+  // The result shows the final answer.
+  return last?.type === 'text' && last.text === result?.output ? items.slice(0, -1) : items;
 }
 
 export function Run({ id, definitions, temporalUrl }: Props): VNode {
@@ -79,11 +82,7 @@ export function Run({ id, definitions, temporalUrl }: Props): VNode {
               </button>
             </p>
           )}
-          <Items
-            key={selected}
-            items={selected ? root.items.filter((item) => within(item, selected)) : root.items}
-            ended={!!result}
-          />
+          <Items key={selected} items={itemsOf(transcript, selected)} ended={!!result} />
           <Problem message={error ?? run.blocked} />
           {[...open.values()].slice(0, MOST_CARDS).map(({ request }) => (
             <PendingCard key={request.id} item={request} />

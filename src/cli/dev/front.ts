@@ -26,12 +26,21 @@ export function createFront(options: FrontOptions): Handler {
 
     const url = await options.apiUrl();
     if (!url) return unavailable('No worker is serving the module. It starts once its error is mended.');
-    const headers = new Headers(request.headers);
-    // It has been checked here, and would not match the worker's own port.
-    headers.delete('origin');
-    return proxy(url + pathname + search, { raw: request, headers }).catch(() =>
-      unavailable('The worker stopped before it answered.'),
-    );
+    return forward(url + pathname + search, request).catch(() => unavailable('The worker stopped before it answered.'));
   };
   return Object.assign(handler, { token: gate.token, basePath: '/api' });
+}
+
+async function forward(url: string, request: Request): Promise<Response> {
+  const headers = new Headers(request.headers);
+  // It has been checked here, and would not match the worker's own port.
+  headers.delete('origin');
+  const response = await proxy(url, { raw: request, headers });
+  if (!response.body) return response;
+  if (response.headers.get('content-type') !== 'text/event-stream')
+    return new Response(await response.blob(), response);
+  // A reload cuts streams off. To the client that is a plain end, after which it resumes.
+  const { readable, writable } = new TransformStream<Uint8Array>();
+  response.body.pipeTo(writable, { preventAbort: true }).catch(() => writable.close().catch(() => undefined));
+  return new Response(readable, response);
 }
