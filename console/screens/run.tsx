@@ -31,7 +31,7 @@ function itemsOf({ root: { items }, result }: Transcript, node?: string): Item[]
 
 export function Run({ id, definitions, temporalUrl }: Props): VNode {
   const { transcript, error } = useTranscript(id);
-  const { root, open, result } = transcript;
+  const { open, result } = transcript;
   const [selected, select] = useState<string>();
   const [ended, setEnded] = useState(false);
   const status = usePoll<RunStatus>(runPath(id), ended ? null : 1500, `${open.size > 0} ${!!result}`);

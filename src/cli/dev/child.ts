@@ -55,9 +55,15 @@ async function serve({ options, registry }: LoadedModule, { token }: Go, stop: P
   const { app, worker, stopped } = await launchWorker(options);
   try {
     const handler = createHandler({ app, expose: registry.definitions, token, operator: true });
+    const answer = async (request: Request): Promise<Response> => {
+      const response = await handler(request);
+      // The rest of a refused body would stall two kept-alive connections: the parent's and its client's.
+      if (response.status === 413) await request.body?.pipeTo(new WritableStream()).catch(() => undefined);
+      return response;
+    };
     const requests = new Set<Promise<Response>>();
     const tracked = (request: Request): Promise<Response> => {
-      const response = handler(request).finally(() => requests.delete(response));
+      const response = answer(request).finally(() => requests.delete(response));
       requests.add(response);
       return response;
     };
@@ -66,7 +72,8 @@ async function serve({ options, registry }: LoadedModule, { token }: Go, stop: P
     await Promise.race([stop, stopped]);
     // Streams stay open meanwhile, so that the text of a call in flight goes on arriving.
     worker.shutdown();
-    await Promise.all([stopped, ...requests]);
+    await stopped;
+    await Promise.allSettled(requests);
     await listener.close();
   } finally {
     await app.close();
