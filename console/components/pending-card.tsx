@@ -20,6 +20,13 @@ function formOf(item: Pending): Field {
     : fieldOf({}, undefined, 'value');
 }
 
+/** A settled card gives its place to the next, which the second half of a double click would then settle unread. */
+function ignoreRepeat(event: MouseEvent): void {
+  if (event.detail < 2) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 interface Props {
   item: Pending;
   /** Says where it comes from. */
@@ -79,7 +86,7 @@ export function PendingCard({ item, children, onDecided }: Props): VNode {
           <Fields field={field} edits={edits} onEdit={setEdits} />
         </div>
         <Problem message={error} />
-        <div class="actions">
+        <div class="actions" onClickCapture={ignoreRepeat}>
           <button class="primary" aria-disabled={busy}>
             {verbs[item.kind]}
           </button>

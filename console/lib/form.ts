@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from '../../src/agent/json';
+import { visible } from './format';
 
 /** The part of JSON Schema that forms use. The worker checks the rest. */
 export interface Schema {
@@ -34,11 +35,11 @@ function isObject(value: Json | undefined): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** A value that does not fit its schema's control is edited as JSON, so that the form never hides any of it. */
+/** A value that its schema's control would not show in full, down to invisible characters, is edited as JSON. */
 function controlOf(schema: Schema, value: Json | undefined, choices: Json[]): Field['control'] {
   const absent = value === undefined;
   if (choices.length > 0 && (absent || choices.includes(value))) return 'choice';
-  if (schema.type === 'string' && (absent || typeof value === 'string')) return 'text';
+  if (schema.type === 'string' && (absent || (typeof value === 'string' && visible(value) === value))) return 'text';
   if ((schema.type === 'number' || schema.type === 'integer') && (absent || typeof value === 'number')) return 'number';
   const known = Object.keys(schema.properties ?? {});
   const fits = absent || (isObject(value) && Object.keys(value).every((key) => known.includes(key)));
@@ -66,7 +67,8 @@ export function fieldOf(
 export function textOf({ key, control, value }: Field, edits: Edits): string {
   if (edits[key] !== undefined) return edits[key];
   if (value === undefined) return '';
-  return control === 'text' ? (value as string) : JSON.stringify(value, null, control === 'json' ? 2 : 0);
+  if (control === 'json') return visible(JSON.stringify(value, null, 2));
+  return control === 'text' ? (value as string) : JSON.stringify(value);
 }
 
 export function isEdited(field: Field, edits: Edits): boolean {

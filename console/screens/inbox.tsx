@@ -32,7 +32,7 @@ export function Inbox({ items, error, onDecided }: Props): VNode {
       {items?.slice(0, shown).map((item) => (
         <PendingCard key={item.id} item={item} onDecided={() => onDecided(item.id)}>
           <a href={`#${runPath(item.rootId)}`} title={item.rootId} data-row>
-            {item.name}
+            {item.name} run
           </a>
           {' ·'}
         </PendingCard>

@@ -102,6 +102,22 @@ test('arguments edited in the inbox are the ones that the tool gets', async () =
   expect(await result()).toContain('{"refunded":20}');
 });
 
+test('the second half of a double click does not settle the card that has moved under the pointer', async () => {
+  askForRefund();
+  await open('support', 'First');
+  await open('support', 'Second');
+  await page.goto(`${dev.url}/#/inbox`);
+  await page.getByText('2 waiting').waitFor();
+  await button('Approve').first().click();
+  await page.getByText('1 waiting').waitFor();
+  const sent = page.waitForRequest(/\/(approve|reject)$/);
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await button('Reject').click();
+  expect((await sent).url()).toMatch(/reject$/);
+  await page.getByText('Nothing waits for you').waitFor();
+});
+
 test('Enter in the box for a reason rejects the call, and does not approve it', async () => {
   askForRefund();
   await open('support', 'Refund');

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { z } from 'zod';
-import { fieldOf, type Schema, valueOf } from '../../console/lib/form';
+import { fieldOf, type Schema, textOf, valueOf } from '../../console/lib/form';
 
 const schema = z.toJSONSchema(
   z.object({
@@ -30,4 +30,10 @@ test('an edit changes one field, with its type, and an optional group that is le
 
 test('bad JSON is refused with the name of its field', () => {
   expect(() => valueOf(fieldOf(schema, undefined, 'input'), { '["tags"]': '[' })).toThrow('"tags" is not valid JSON');
+});
+
+test('an argument with a direction override is shown with it escaped, and keeps it when edited', () => {
+  const [field] = fieldOf(schema, { text: 'a\u202eb' }, 'input').fields;
+  expect(textOf(field, {})).toBe('"a\\u202eb"');
+  expect(valueOf(field, { [field.key]: textOf(field, {}).replace('b', 'c') })).toBe('a\u202ec');
 });
