@@ -21,7 +21,8 @@ export function tokens(usage: TokenUsage | null): string {
 
 export function cost(usd: number | null): string {
   if (usd === null) return NONE;
-  if (usd > 0 && usd < 0.0001) return '<$0.0001';
+  if (usd === 0) return '$0';
+  if (usd < 0.0001) return '<$0.0001';
   return `$${usd.toFixed(usd < 1 ? 4 : 2)}`;
 }
 

@@ -55,7 +55,7 @@ export class Transcript {
     const log = this.#log(event.runId, event.name);
     switch (event.type) {
       case 'start':
-        if ('input' in event) log.items.push({ type: 'input', input: event.input as Json });
+        if (event.input !== null) log.items.push({ type: 'input', input: event.input });
         return;
       case 'turn':
         log.said = {};
