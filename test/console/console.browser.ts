@@ -182,6 +182,26 @@ test("a workflow's graph shows each node's state, and its question is a form", a
   expect(await nodeStates()).toEqual(expect.arrayContaining(['accept Not run', 'payment Completed']));
 });
 
+test('a page carries on after the worker is replaced, with nothing repeated, and forks from a chosen node', async () => {
+  harness.provider.respond(() => 'Covered');
+  await open('claim', { orderId: 'A-7' });
+  await page.getByLabel('Yes', { exact: true }).check();
+  const { workerId } = await dev.api('/dev');
+  process.kill(workerId, 'SIGKILL');
+  await eventually(async () => ((await dev.api('/dev')).workerId ?? workerId) !== workerId);
+  await button('Send answer').click();
+  expect(await result()).toContain('"paid": true');
+  expect(await page.locator('.input').count()).toBe(1);
+
+  await button(/^review/).click();
+  await button('Fork').click();
+  await button('Start fork').click();
+  await page.getByLabel('No', { exact: true }).check();
+  await button('Send answer').click();
+  expect(await result()).toContain('"paid": false');
+  expect(harness.provider.requests).toHaveLength(1);
+});
+
 test('a run can be cancelled, exported and forked', async () => {
   askForRefund();
   const id = await open('support', 'Refund');

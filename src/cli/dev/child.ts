@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { Session } from 'node:inspector';
 import path from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { messageOf } from '../../agent/errors';
 import { resolveSettings } from '../../config/settings';
@@ -75,6 +76,8 @@ async function serve({ options, registry }: LoadedModule, { token }: Go, stop: P
     await stopped;
     await Promise.allSettled(requests);
     await listener.close();
+    // Streams hear of their closed sockets a turn later. Until then, closing the app would look like a fault to them.
+    await sleep(0);
   } finally {
     await app.close();
   }
