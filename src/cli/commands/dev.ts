@@ -4,7 +4,6 @@ import type { Command } from 'commander';
 import { PerdureError } from '../../agent/errors';
 import { createGate } from '../../http/gate';
 import { listen } from '../../http/node';
-import type { HandlerOptions } from '../../http/options';
 import { acquireServer, type EmbeddedServer } from '../../server';
 import { isFree } from '../../server/ports';
 import { createFront } from '../dev/front';
@@ -27,7 +26,7 @@ async function develop(module: string, { port }: { port?: number }): Promise<voi
   const signal = stopSignal();
   const warn = (message: string): void => note(safe(message));
   const announce = (what: string, text: string): void => print(`${paint('green', what, process.stdout)} ${safe(text)}`);
-  const gate = createGate({} as HandlerOptions, warn);
+  const gate = createGate({}, warn);
   // Holds are kept here, so that the server stays up between one worker and the next.
   const servers = new Map<string, Promise<EmbeddedServer>>();
   let temporalUrl: string | undefined;

@@ -56,15 +56,9 @@ async function serve({ options, registry }: LoadedModule, { token }: Go, stop: P
   const { app, worker, stopped } = await launchWorker(options);
   try {
     const handler = createHandler({ app, expose: registry.definitions, token, operator: true });
-    const answer = async (request: Request): Promise<Response> => {
-      const response = await handler(request);
-      // The rest of a refused body would stall two kept-alive connections: the parent's and its client's.
-      if (response.status === 413) await request.body?.pipeTo(new WritableStream()).catch(() => undefined);
-      return response;
-    };
     const requests = new Set<Promise<Response>>();
     const tracked = (request: Request): Promise<Response> => {
-      const response = answer(request).finally(() => requests.delete(response));
+      const response = handler(request).finally(() => requests.delete(response));
       requests.add(response);
       return response;
     };
