@@ -24,8 +24,9 @@ const FILES = {
     import { createRequire } from 'node:module';
     for (const name of ${JSON.stringify(ENTRY_POINTS)}) {
       const [imported, required] = [await import(name), createRequire(import.meta.url)(name)];
-      assert.ok(Object.keys(required).length > 0, name + ' exports nothing');
-      for (const key of Object.keys(required)) assert.equal(imported[key], required[key], name + ' ' + key);
+      const named = Object.keys(required).filter((key) => key !== 'default');
+      assert.ok(named.length > 0, name + ' exports nothing');
+      for (const key of named) assert.equal(imported[key], required[key], name + ' ' + key);
     }`,
   'client.cjs': `
     const assert = require('node:assert/strict');

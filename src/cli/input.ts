@@ -6,7 +6,7 @@ import type { Definition } from '../agent/definition';
 import { messageOf, PerdureError } from '../agent/errors';
 import type { Json, JsonSchema } from '../agent/json';
 import type { MediaPart } from '../agent/messages';
-import { note } from './output';
+import { note, oneLine } from './output';
 import { decodeText } from './text';
 
 const SILENT_STDIN_MS = 2000;
@@ -31,7 +31,7 @@ export function parseJson(text: string, what: string, advice = ''): Json {
   try {
     return JSON.parse(text) as Json;
   } catch (error) {
-    throw new PerdureError('invalid_input', `${what} is not valid JSON: ${messageOf(error)}.${advice}`);
+    throw new PerdureError('invalid_input', `${what} is not valid JSON: ${oneLine(messageOf(error))}.${advice}`);
   }
 }
 

@@ -32,8 +32,9 @@ export function printOutcome(result: RunResult, json: boolean | undefined, print
 
 /** One line on what a run took. */
 export function printTotals(result: RunResult, ...more: string[]): void {
-  const work = 'nodes' in result ? count(result.nodes.length, 'node') : count(result.toolCallsMade, 'tool call');
+  const [done, noun] = 'nodes' in result ? [result.nodes.length, 'node'] : [result.toolCallsMade, 'tool call'];
   const usage = formatUsage(result);
-  const parts = [work, usage && (result.usageComplete ? usage : `at least ${usage}`), ...more];
-  note(paint('dim', parts.filter(Boolean).join(' · ')));
+  const parts = [done && count(done, noun), usage && (result.usageComplete ? usage : `at least ${usage}`), ...more];
+  const line = parts.filter(Boolean).join(' · ');
+  if (line !== '') note(paint('dim', line));
 }
