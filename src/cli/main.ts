@@ -32,9 +32,14 @@ const COMMANDS: Record<string, Entry[]> = {
     ['cancel <run>', 'stop a run', () => import('./commands/cancel')],
   ],
   'Test and deploy:': [
+    ['export <run>', 'record a run as JSON, for a replay', () => import('./commands/export')],
+    ['replay <module> <recordings...>', 'compare recorded runs with a module, offline', () => import('./commands/replay')],
+    ['fork <run>', 'start a new run from a turn or a node of another', () => import('./commands/fork')],
+    ['check <module>', 'name the open runs that a module would block or break', () => import('./commands/check')],
     ['prune', 'remove stored values that no run needs', () => import('./commands/prune')],
   ],
   'Set up:': [
+    ['init [folder]', 'create a project with an agent, a workflow and a test', () => import('./commands/init')],
     ['doctor [module]', 'check Temporal, workers, the store and keys', () => import('./commands/doctor')],
   ],
 };

@@ -4,25 +4,25 @@ import type { Command } from 'commander';
 import { PerdureError } from '../../agent/errors';
 import { recordingText } from '../../recording/format';
 import type { Redact } from '../../recording/redact';
-import { withClient } from '../app';
 import { importFile } from '../module';
-import { note, reserveStdout, safe } from '../output';
+import { note, safe } from '../output';
+import { addClientFlags, type ClientFlags, withSession } from '../session';
 
 export function define(command: Command): void {
   command
     .option('-o, --out <file>', 'save the recording instead of printing it')
-    .option('--redact <file>', 'a module that exports redact(text, key), which replaces text')
-    .action(async (id: string, options: { out?: string; redact?: string }) => {
-      reserveStdout();
-      const redact = await loadRedact(options.redact);
-      const recording = await withClient((app) => app.get(id).export({ redact }));
+    .option('--redact <file>', 'a module that exports redact(text, key), which replaces text');
+  addClientFlags(command).action((id: string, flags: ClientFlags & { out?: string; redact?: string }) =>
+    withSession(flags, async ({ app }) => {
+      const recording = await app.get(id).export({ redact: await loadRedact(flags.redact) });
       const text = safe(recordingText(recording));
       for (const child of recording.missing) note(`The history of the child ${safe(child)} is gone, and is left out.`);
-      if (options.out === undefined) return void process.stdout.write(text);
-      await mkdir(dirname(options.out), { recursive: true });
-      await writeFile(options.out, text);
-      note(`Saved ${safe(options.out)}`);
-    });
+      if (flags.out === undefined) return void process.stdout.write(text);
+      await mkdir(dirname(flags.out), { recursive: true });
+      await writeFile(flags.out, text);
+      note(`Saved ${safe(flags.out)}`);
+    }),
+  );
 }
 
 export async function loadRedact(file: string | undefined): Promise<Redact | undefined> {
