@@ -1,0 +1,128 @@
+import { agent, workflow } from 'perdure';
+import { z } from 'zod';
+import { call, logged, model, ran, step, useTestApps } from './support';
+
+const start = useTestApps();
+const support = agent({ name: 'support', model, instructions: 'Help.', tools: [logged('lookup'), logged('refund', { effect: 'once' })] });
+const ended = async <H extends { result(): Promise<unknown> }>(starting: Promise<H>) => {
+  await (await starting).result();
+  return starting;
+};
+const failsOnce = (name: string) => ({
+  effect: 'once' as const,
+  run() {
+    if (ran.push(name) && ran.filter((other) => other === name).length === 1) throw new Error('Down.');
+    return name;
+  },
+});
+
+test.each([[undefined], [false as const]])('a fork at a turn keeps what came before, and pays only for the rest (store: %s)', async (store) => {
+  const script = [call('lookup'), call('refund'), 'Refunded.', 'Not refunded.'];
+  const app = await start([support], script, store === false ? { store } : {});
+  const first = await ended(app.start(support, 'Refund 7', { context: { user: 'ada' }, metadata: { owner: 'ada' } }));
+  const fork = await first.fork({ at: 2, model: 'groq:other', instructions: 'Refuse.' });
+
+  expect(await fork.result()).toMatchObject({ output: 'Not refunded.', modelName: 'groq:other', tokensUsed: { inputTokens: 10 } });
+  expect(app.requests[3]).toMatchObject({ instructions: 'Refuse.', messages: app.requests[1].messages });
+  expect(ran).toEqual(['lookup', 'refund']);
+  expect(await fork.status()).toMatchObject({ turn: 2, metadata: { owner: 'ada' } });
+  await expect(first.fork({ at: 4 })).rejects.toThrow('has turns 1 to 3');
+  await expect(first.fork()).rejects.toThrow('has completed');
+});
+
+test('a failed agent resumes at its failure, across continuations, with its own output schema, and so does its fork', async () => {
+  const down = { fault: 'rejected' as const };
+  const script = [call('lookup'), call('refund'), down, call('lookup', { id: '8' }), down, { output: { ok: true } }];
+  const app = await start([support], script, { historyEvents: 12 });
+  const first = await ended(app.start(support, 'Refund 7', { output: z.object({ ok: z.boolean() }) }));
+  const third = await (await ended(first.fork())).fork();
+
+  expect((await third.result()).output).toEqual({ ok: true });
+  expect(ran).toEqual(['lookup', 'refund', 'lookup']);
+  expect(app.requests[5].messages).toHaveLength(7);
+});
+
+test('a run that spent its budget goes on after its last tools, with a larger one', async () => {
+  const app = await start([support], [call('refund'), call('lookup'), 'Refunded.']);
+  const spent = await ended(app.start(support, 'Refund 7', { budget: { tokens: 16 } }));
+  expect((await spent.result()).errorCode).toBe('budget_exceeded');
+  ran.splice(0);
+  expect(await (await spent.fork({ budget: { tokens: 1000 } })).result()).toSucceed();
+  expect(ran).toEqual([]);
+});
+
+test('a fork after a handoff stays with the agent that had the conversation', async () => {
+  const triage = agent({ name: 'triage', model, instructions: 'Route.', handoffs: [support] });
+  const app = await start([triage], [call('transfer_to_support', {}), 'One.', 'Two.']);
+  const fork = await (await ended(app.start(triage, 'Go'))).fork({ at: 2, model: 'groq:other' });
+  expect((await fork.result()).output).toBe('Two.');
+  expect(app.requests[2]).toMatchObject({ instructions: 'Help.', model: 'other' });
+});
+
+test('a fork does not repeat a once call whose outcome is unknown', async () => {
+  const app = await start([support], [call('refund'), { fault: 'rejected' }, call('refund'), 'Unsure.']);
+  void app.crash({ when: 'after', tool: 'refund' });
+  await ended((await ended(app.start(support, 'Refund 7'))).fork());
+  expect(ran).toEqual(['refund']);
+});
+
+test("a fork of a thread's message has the earlier messages, and leaves the thread as it was", async () => {
+  const app = await start([support], ['One.', 'Two.', 'Again.']);
+  const thread = app.thread(support, 'talk');
+  await thread.run('First');
+  await ended((await ended(thread.start('Second'))).fork({ at: 1 }));
+  expect(app.requests[2].messages).toEqual(app.requests[1].messages);
+  expect((await thread.messages()).at(-1)).toMatchObject({ text: 'Two.' });
+});
+
+test('a failed workflow resumes with only the items and nodes that had not completed', async () => {
+  const batch = workflow({ name: 'batch' })
+    .step('load', step('load', ['a', 'b', 'c']))
+    .map('each', ({ load }) => load as string[], (flow) =>
+      flow.step('work', { effect: 'once', run: ({ item }) => (item === 'b' ? failsOnce(item) : step(item, item)).run() }), { concurrency: 1 })
+    .output(({ each, input }) => [input, ...each]);
+  const app = await start([batch]);
+  const result = await (await (await ended(app.start(batch, 'in'))).fork()).result();
+
+  expect(result.output).toEqual(['in', 'a', 'b', 'c']);
+  expect(ran).toEqual(['load', 'a', 'b', 'b', 'c']);
+  expect(result.nodes.filter(({ reused }) => reused).map(({ path }) => path)).toEqual(['load', 'each[0]/work']);
+});
+
+test('a fork at a node runs what follows it again, and not the branch beside it', async () => {
+  const flow = workflow({ name: 'flow' })
+    .parallel('both', {
+      left: (lane) => lane.step('a', step('a', 1)).step('b', step('b', 2)),
+      right: (lane) => lane.step('c', step('c', 3)).step('d', step('d', 4)).step('e', step('e', 5)),
+    })
+    .agent('says', support, ({ both }) => `Say ${both.left}`);
+  const app = await start([flow], ['One.', 'Two.', 'Three.']);
+  const first = await ended(app.start(flow, null));
+  ran.splice(0);
+  expect((await (await first.fork({ at: 'a' })).result()).output).toBe('Two.');
+  expect(ran).toEqual(['a', 'b']);
+
+  expect((await (await first.fork({ at: 'says', model: 'groq:other' })).result()).output).toBe('Three.');
+  expect([ran.length, app.requests[2].model]).toEqual([2, 'other']);
+  await expect(first.fork({ at: 'a', model: 'groq:other' })).rejects.toThrow('at an agent node');
+  await expect(first.fork({ at: 'z' })).rejects.toThrow(/No node "z".*both\/left\/a/);
+});
+
+test('a workflow that failed inside an agent node resumes inside that agent', async () => {
+  const flow = workflow({ name: 'flow' }).agent('says', support, () => 'Refund 7');
+  const app = await start([flow], [call('refund'), { fault: 'rejected' }, 'Refunded.']);
+  expect((await (await (await ended(app.start(flow, null))).fork()).result()).output).toBe('Refunded.');
+  expect(ran).toEqual(['refund']);
+});
+
+test('a node that was undone is not reused, and the error says where to fork instead', async () => {
+  const saga = workflow({ name: 'saga' })
+    .step('load', step('load', 1))
+    .step('book', step('book', 2, { undo: () => ran.push('unbook') }))
+    .step('pay', failsOnce('pay'));
+  const app = await start([saga]);
+  const first = await ended(app.start(saga, null));
+  await expect(first.fork()).rejects.toThrow(/"book" was undone.*Fork at "book"/);
+  expect(await (await first.fork({ at: 'book' })).result()).toSucceed();
+  expect(ran).toEqual(['load', 'book', 'pay', 'unbook', 'book', 'pay']);
+});
