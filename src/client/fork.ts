@@ -1,5 +1,5 @@
 import type { Entry, JournalSeed, PlanEntry } from '../agent/entries';
-import { PerdureError } from '../agent/errors';
+import { isPerdureError, PerdureError } from '../agent/errors';
 import { jsonBytes, type JsonObject } from '../agent/json';
 import { LIMITS, NO_STORE } from '../agent/limits';
 import { MEMO, type Override, type Start, THREAD_TYPE } from '../agent/protocol';
@@ -95,7 +95,7 @@ async function forkOf(
     return { fork: { kind: 'agent', journal: await seedOf(journal, entries, length), ...fork }, override };
   }
 
-  const { scope, done, restarted } = workflowCut(entries, entries.indexOf(plan), at);
+  const { scope, done, restarted } = workflowCut(executions, entries, entries.indexOf(plan), at);
   if (override && !restarted.some(({ type }) => type === 'agent'))
     throw refusal('In a workflow, another model or other instructions need a fork at an agent node.');
   const children: Record<string, Pick<Start, 'fork' | 'override'>> = {};
@@ -104,7 +104,13 @@ async function forkOf(
     // An answer that missed its goal was the end of that run, which leaves nothing to resume.
     const resumes = at === undefined && runId !== undefined && error?.code !== 'goal_unmet';
     const child = resumes ? await sourceOf(backend, runId) : undefined;
-    const start = (child && (await forkOf(backend, child, undefined, own))) ?? (own && { override: own });
+    const resumed = await (child && forkOf(backend, child, undefined, own))?.catch((cause: unknown) => {
+      if (!isPerdureError(cause) || cause.code !== 'invalid_input') throw cause;
+      throw refusal(
+        `The run of "${path}" cannot resume; a fork at "${path}" starts it anew. In ${runId}: ${cause.message}`,
+      );
+    });
+    const start = resumed ?? (own && { override: own });
     if (start) children[path] = start;
   }
   return { fork: { kind: 'workflow', journal: await seedOf(journal, entries, entries.length), scope, done, children } };

@@ -51,17 +51,34 @@ export function agentCut(
 
 /** The digests of the `once` calls before `length` that may have acted and gave no result. */
 function unknownCalls(activities: Exchange[], length: number): string[] {
-  const calls = new Map<number, CallSummary[] | undefined>();
-  const unknown = new Set<string>();
-  for (const { name, request, reply } of activities) {
-    if (name === 'model') calls.set(request.at.length, (reply as { calls?: CallSummary[] } | undefined)?.calls);
-    const { effect, reply: index, call } = request as Envelope & RequestOf<'tool'>;
-    const digest = name === 'tool' && effect === 'once' && index < length && calls.get(index)?.[call]?.digest;
-    if (!digest) continue;
-    if (!reply || reply.status === 'lost') unknown.add(digest);
-    else if (reply.status === 'done' || reply.status === 'not_done') unknown.delete(digest);
+  // A reply's entry is the first after the position that its model call was made at.
+  const turns = activities.filter(({ name }) => name === 'model');
+  const replies = new Map(turns.map(({ request, reply }) => [request.at.length, reply as { calls?: CallSummary[] }]));
+  return inDoubt(activities, ({ name, request }) => {
+    const { effect, reply, call } = request as Envelope & RequestOf<'tool'>;
+    return name === 'tool' && effect === 'once' && reply < length
+      ? replies.get(reply)?.calls?.[call]?.digest
+      : undefined;
+  });
+}
+
+/** The paths of the steps with effects that may have acted and gave no result. */
+function stepsInDoubt(executions: Execution[]): string[] {
+  return inDoubt(executions.flatMap(activitiesOf), ({ name, request }) => {
+    const { effect, path, undo } = request as Envelope & RequestOf<'step'>;
+    return name === 'step' && effect !== 'read' && !undo ? path : undefined;
+  });
+}
+
+function inDoubt(activities: Exchange[], keyOf: (attempt: Exchange) => string | undefined): string[] {
+  const keys = new Set<string>();
+  for (const attempt of activities) {
+    const key = keyOf(attempt);
+    const status = attempt.reply?.status ?? 'lost';
+    if (key !== undefined && status === 'lost') keys.add(key);
+    if (key !== undefined && (status === 'done' || status === 'not_done')) keys.delete(key);
   }
-  return [...unknown];
+  return [...keys];
 }
 
 interface Ended extends NodeRecord {
@@ -79,6 +96,7 @@ function outerPaths(path: string): string[] {
 
 /** `restarted` has the nodes at which the fork starts. */
 export function workflowCut(
+  executions: Execution[],
   entries: Entry[],
   first: number,
   at: number | string | undefined,
@@ -116,6 +134,14 @@ export function workflowCut(
     const what = undone.error ? 'had its undo run, which failed' : 'was undone';
     const remedy = `Fork at "${undone.path}" or earlier, so that it runs again.`;
     throw refusal(`The node "${undone.path}" ${what}, so a fork cannot build on its value. ${remedy}`);
+  }
+  const settled = (path: string): boolean =>
+    [...outerPaths(path), path].some((outer) => done.has(outer)) ||
+    entries.some((entry) => entry.kind === 'undone' && entry.path === path && !entry.error);
+  const doubtful = at === undefined ? stepsInDoubt(executions).find((path) => !settled(path)) : undefined;
+  if (doubtful) {
+    const remedy = `To run it again, with a new idempotency key, fork at "${doubtful}".`;
+    throw refusal(`The node "${doubtful}" was cut short, and may have taken effect. ${remedy}`);
   }
   return {
     scope: entries.findIndex((entry) => entry.kind === 'bind' && entry.up === NONE),

@@ -79,9 +79,10 @@ function fixedNames(content: RecordingContent, redact: Redact): Map<string, stri
     if (typeof object.digest === 'string' && /^[\da-f]{16}$/.test(object.digest)) keep(object.digest);
     if ('policy' in object) keep(object.fingerprint);
   });
+  const clean = (id: string): string => redactValue(id, redact);
   for (const id of [...content.executions.map((execution) => execution.id), ...content.missing]) {
     const [, root, hash] = /^(.*)~([\da-f]{16})$/s.exec(id) ?? [];
-    fixed.set(id, root === undefined ? redact(id, 'id') : childIdOf(fixed.get(root) ?? redact(root, 'id'), hash!));
+    fixed.set(id, root === undefined ? clean(id) : childIdOf(clean(root), hash!));
   }
   return fixed;
 }

@@ -155,8 +155,17 @@ function shapeOf({ plan }: PlannedNode): unknown {
   return { ...plan, flows: cases, target: 'target' in plan ? plan.target.name : undefined };
 }
 
-function agentFacets({ models, tools: plans, goal, ...plan }: AgentPlan, prompt: Prompt): Facet[] {
+function agentFacets(
+  { models, tools: plans, goal, review, withhold, screen, ...plan }: AgentPlan,
+  prompt: Prompt,
+): Facet[] {
   const { instructions, retrieved: _retrieved, tools, output, ...rest } = prompt;
+  // With a schema or a guardrail there is a review anyway, and replaying it shows what `accept` does.
+  const checks = {
+    outputGuardrail: withhold,
+    toolResultGuardrail: screen,
+    accept: output || withhold ? undefined : review,
+  };
   const each = tools.map((spec): Facet => {
     const { fingerprint: _fingerprint, child: _child, handoff: _handoff, check, policy, ...more } = plans[spec.name]!;
     return ['tools', `the tool "${spec.name}"`, { ...spec, ...policy, ...more, approvalOrGuardrail: check }];
@@ -166,6 +175,6 @@ function agentFacets({ models, tools: plans, goal, ...plan }: AgentPlan, prompt:
     ['model', 'its model', models.join(', ')],
     ...each,
     ['output', 'its output schema', output],
-    ['settings', 'its set of options', { ...plan, ...rest, goal: goal && { ...goal, ...rest.goal } }],
+    ['settings', 'its set of options', { ...plan, ...rest, ...checks, goal: goal && { ...goal, ...rest.goal } }],
   ];
 }

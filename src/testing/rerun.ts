@@ -1,4 +1,4 @@
-import { calleeOf, invalidArguments, validateCall } from '../activities/callee';
+import { type Callee, calleeOf, invalidArguments, validateCall } from '../activities/callee';
 import { clone, type Host, Operation } from '../activities/context';
 import { handle, interruptionOf, type Reply } from '../activities/handlers';
 import type { Agent } from '../agent/agent';
@@ -40,7 +40,10 @@ export async function rerun(task: Rerun): Promise<Comparison[]> {
   switch (name) {
     case 'plan':
       return replan(task);
-    case 'closure':
+    case 'closure': {
+      const node = await nodeOf(task, (request as Envelope & RequestOf<'closure'>).path);
+      return mayApprove(task, node?.target) ? compare(task) : [];
+    }
     case 'validate':
       return compare(task);
     case 'step': {
@@ -51,8 +54,11 @@ export async function rerun(task: Rerun): Promise<Comparison[]> {
     }
     case 'steer':
       return (await mayAsk(task, 'input')) ? compare(task) : [];
-    case 'check':
-      return (await mayAsk(task, 'toolCall')) ? compare(task, await toolOf(task)) : revalidate(task);
+    case 'check': {
+      const tool = await toolOf(task);
+      const quiet = (await mayAsk(task, 'toolCall')) && mayApprove(task, await toolNamed(task, tool));
+      return quiet ? compare(task, tool) : revalidate(task);
+    }
     case 'screen':
       return (await mayAsk(task, 'toolResult')) ? compare(task, await toolOf(task)) : [];
     case 'review': {
@@ -111,6 +117,17 @@ function mayRun({ chosen, skipped }: Rerun, agent: Agent, hook: Hook): boolean {
   const code: unknown = hook === 'accept' ? Reflect.get(agent, hook) : agent.guardrails?.[hook];
   if (chosen.has(agent.name) || ![code].flat().some(isAsync)) return true;
   skipped(`The async ${hook === 'accept' ? 'accept function' : `${hook} guardrail`} of "${agent.name}"`);
+  return false;
+}
+
+async function toolNamed(task: Rerun, name: string): Promise<Callee['target']> {
+  const agent = await definitionOf(task);
+  return agent?.kind === 'agent' ? agent.tools?.find((item) => item.kind === 'tool' && item.name === name) : undefined;
+}
+
+function mayApprove({ chosen, skipped }: Rerun, tool: Callee['target']): boolean {
+  if (tool?.kind !== 'tool' || chosen.has(tool.name) || !isAsync(tool.approval)) return true;
+  skipped(`The async approval function of "${tool.name}"`);
   return false;
 }
 

@@ -1,9 +1,15 @@
 import { agent, workflow } from 'perdure';
 import { z } from 'zod';
+import { pendingOf } from '../support/harness';
 import { call, logged, model, ran, step, useTestApps } from './support';
 
 const start = useTestApps();
-const support = agent({ name: 'support', model, instructions: 'Help.', tools: [logged('lookup'), logged('refund', { effect: 'once' })] });
+const support = agent({
+  name: 'support',
+  model,
+  instructions: 'Help.',
+  tools: [logged('lookup'), logged('refund', { effect: 'once' })],
+});
 const ended = async <H extends { result(): Promise<unknown> }>(starting: Promise<H>) => {
   await (await starting).result();
   return starting;
@@ -16,19 +22,26 @@ const failsOnce = (name: string) => ({
   },
 });
 
-test.each([[undefined], [false as const]])('a fork at a turn keeps what came before, and pays only for the rest (store: %s)', async (store) => {
-  const script = [call('lookup'), call('refund'), 'Refunded.', 'Not refunded.'];
-  const app = await start([support], script, store === false ? { store } : {});
-  const first = await ended(app.start(support, 'Refund 7', { context: { user: 'ada' }, metadata: { owner: 'ada' } }));
-  const fork = await first.fork({ at: 2, model: 'groq:other', instructions: 'Refuse.' });
+test.each([[undefined], [false as const]])(
+  'a fork at a turn keeps what came before, and pays only for the rest (store: %s)',
+  async (store) => {
+    const script = [call('lookup'), call('refund'), 'Refunded.', 'Not refunded.'];
+    const app = await start([support], script, store === false ? { store } : {});
+    const first = await ended(app.start(support, 'Refund 7', { context: { user: 'ada' }, metadata: { owner: 'ada' } }));
+    const fork = await first.fork({ at: 2, model: 'groq:other', instructions: 'Refuse.' });
 
-  expect(await fork.result()).toMatchObject({ output: 'Not refunded.', modelName: 'groq:other', tokensUsed: { inputTokens: 10 } });
-  expect(app.requests[3]).toMatchObject({ instructions: 'Refuse.', messages: app.requests[1].messages });
-  expect(ran).toEqual(['lookup', 'refund']);
-  expect(await fork.status()).toMatchObject({ turn: 2, metadata: { owner: 'ada' } });
-  await expect(first.fork({ at: 4 })).rejects.toThrow('has turns 1 to 3');
-  await expect(first.fork()).rejects.toThrow('has completed');
-});
+    expect(await fork.result()).toMatchObject({
+      output: 'Not refunded.',
+      modelName: 'groq:other',
+      tokensUsed: { inputTokens: 10 },
+    });
+    expect(app.requests[3]).toMatchObject({ instructions: 'Refuse.', messages: app.requests[1].messages });
+    expect(ran).toEqual(['lookup', 'refund']);
+    expect(await fork.status()).toMatchObject({ turn: 2, metadata: { owner: 'ada' } });
+    await expect(first.fork({ at: 4 })).rejects.toThrow('has turns 1 to 3');
+    await expect(first.fork()).rejects.toThrow('has completed');
+  },
+);
 
 test('a failed agent resumes at its failure, across continuations, with its own output schema, and so does its fork', async () => {
   const down = { fault: 'rejected' as const };
@@ -78,8 +91,16 @@ test("a fork of a thread's message has the earlier messages, and leaves the thre
 test('a failed workflow resumes with only the items and nodes that had not completed', async () => {
   const batch = workflow({ name: 'batch' })
     .step('load', step('load', ['a', 'b', 'c']))
-    .map('each', ({ load }) => load as string[], (flow) =>
-      flow.step('work', { effect: 'once', run: ({ item }) => (item === 'b' ? failsOnce(item) : step(item, item)).run() }), { concurrency: 1 })
+    .map(
+      'each',
+      ({ load }) => load as string[],
+      (flow) =>
+        flow.step('work', {
+          effect: 'once',
+          run: ({ item }) => (item === 'b' ? failsOnce(item) : step(item, item)).run(),
+        }),
+      { concurrency: 1 },
+    )
     .output(({ each, input }) => [input, ...each]);
   const app = await start([batch]);
   const result = await (await (await ended(app.start(batch, 'in'))).fork()).result();
@@ -125,4 +146,16 @@ test('a node that was undone is not reused, and the error says where to fork ins
   await expect(first.fork()).rejects.toThrow(/"book" was undone.*Fork at "book"/);
   expect(await (await first.fork({ at: 'book' })).result()).toSucceed();
   expect(ran).toEqual(['load', 'book', 'pay', 'unbook', 'book', 'pay']);
+});
+
+test('a step that may have taken effect is run again only by a fork that names it', async () => {
+  const inner = workflow({ name: 'inner' }).step('pay', step('pay', 1));
+  const outer = workflow({ name: 'outer' }).workflow('paid', inner, () => null);
+  const app = await start([outer]);
+  void app.crash({ when: 'after', step: 'pay' });
+  const first = await app.start(outer, null);
+  await first.reject((await pendingOf(first))[0].id);
+  await first.result();
+  await expect(first.fork()).rejects.toThrow(/"paid" cannot resume.*"pay" was cut short/);
+  expect(await (await first.fork({ at: 'paid' })).result()).toSucceed();
 });

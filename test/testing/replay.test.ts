@@ -31,7 +31,13 @@ const differences = async (recording: Recording | string, definition: Definition
 
 describe('an agent', () => {
   const support = (more = {}) =>
-    agent({ name: 'support', model, instructions: 'Be kind.\nBe brief.', tools: [logged('lookup'), logged('refund')], ...more });
+    agent({
+      name: 'support',
+      model,
+      instructions: 'Be kind.\nBe brief.',
+      tools: [logged('lookup'), logged('refund')],
+      ...more,
+    });
   let recorded: Awaited<ReturnType<typeof record>>;
   beforeAll(async () => {
     recorded = await record(support(), [call('lookup'), call('refund'), 'Done.']);
@@ -51,7 +57,9 @@ describe('an agent', () => {
       result: null,
       differences: [{ kind: 'instructions', turn: 1, diff: '  Be kind.\n- Be brief.\n+ Be thorough.' }],
     });
-    await expect(expect(recorded.recording).toReplay({ definitions })).rejects.toThrow(/"support", turn 1.*\+ Be thorough/s);
+    await expect(expect(recorded.recording).toReplay({ definitions })).rejects.toThrow(
+      /"support", turn 1.*\+ Be thorough/s,
+    );
   });
 
   test('with a changed tool schema differs where the tool is offered and where its arguments no longer pass', async () => {
@@ -63,7 +71,10 @@ describe('an agent', () => {
   });
 
   test('with a refinement that no JSON Schema shows differs at the call', async () => {
-    const tools = [logged('lookup', { input: z.object({ id: z.string().refine((id) => id !== '7') }) }), logged('refund')];
+    const tools = [
+      logged('lookup', { input: z.object({ id: z.string().refine((id) => id !== '7') }) }),
+      logged('refund'),
+    ];
     expect(await differences(recorded.recording, support({ tools }))).toMatchObject([{ kind: 'arguments', turn: 1 }]);
   });
 
@@ -107,12 +118,23 @@ describe('instructions from a function', () => {
   const writer = (instructions: () => string | Promise<string>) => agent({ name: 'writer', model, instructions });
 
   test('are compared if the function gives them at once', async () => {
-    const { recording } = await record(writer(() => 'One.'), ['Done.']);
-    expect(await differences(recording, writer(() => 'Two.'))).toMatchObject([{ kind: 'instructions' }]);
+    const { recording } = await record(
+      writer(() => 'One.'),
+      ['Done.'],
+    );
+    expect(
+      await differences(
+        recording,
+        writer(() => 'Two.'),
+      ),
+    ).toMatchObject([{ kind: 'instructions' }]);
   });
 
   test('are not retrieved again unless the agent is chosen, and the report says so', async () => {
-    const { recording } = await record(writer(() => Promise.resolve('One.')), ['Done.']);
+    const { recording } = await record(
+      writer(() => Promise.resolve('One.')),
+      ['Done.'],
+    );
     const changed = writer(() => (ran.push('retrieval'), Promise.resolve('Two.')));
     expect(await replay(recording, { definitions: [changed] })).toMatchObject({
       ok: true,
@@ -131,11 +153,15 @@ test('async guardrails are left alone unless the agent is chosen', async () => {
   const { recording } = await record(guarded('One'), ['Done.']);
   const report = await replay(recording, { definitions: [guarded('Two')] });
   expect([report.ok, report.unchecked.length, ran]).toEqual([true, 2, []]);
-  expect(await differences(recording, guarded('Two'), ['guarded'])).toMatchObject([{ kind: 'input' }, { kind: 'output' }]);
+  expect(await differences(recording, guarded('Two'), ['guarded'])).toMatchObject([
+    { kind: 'input' },
+    { kind: 'output' },
+  ]);
 });
 
 test('MCP tools come from the recording, and a narrower allow list differs', async () => {
-  const withServer = (more = {}) => agent({ name: 'mcp', model, tools: [mcp({ name: 'files', command: 'absent', ...more })] });
+  const withServer = (more = {}) =>
+    agent({ name: 'mcp', model, tools: [mcp({ name: 'files', command: 'absent', ...more })] });
   expect(await differences(saved('mcp'), withServer())).toEqual([]);
   expect(await differences(saved('mcp'), withServer({ allow: [] }))).toMatchObject([{ kind: 'tools', turn: 1 }]);
 });
@@ -171,31 +197,54 @@ describe('a workflow', () => {
   test.each([
     ['branch condition', { limit: 10 }, [{ kind: 'route', node: 'verdict', diff: '- low\n+ high' }]],
     ['agent-node prompt', { verb: 'Rate' }, [{ kind: 'input', node: 'risk', diff: '- Assess 30\n+ Rate 30' }]],
-    ["agent's instruction", { instructions: 'Leap.' }, [{ kind: 'instructions', node: 'risk', definition: 'fraud', turn: 1 }]],
-    ['node name', { last: 'settle' }, [{ kind: 'nodes', node: 'verdict/low/pay' }, { kind: 'nodes', node: 'verdict/low/settle' }]],
+    [
+      "agent's instruction",
+      { instructions: 'Leap.' },
+      [{ kind: 'instructions', node: 'risk', definition: 'fraud', turn: 1 }],
+    ],
+    [
+      'node name',
+      { last: 'settle' },
+      [
+        { kind: 'nodes', node: 'verdict/low/pay' },
+        { kind: 'nodes', node: 'verdict/low/settle' },
+      ],
+    ],
   ])('with a changed %s differs at that node', async (_what, change, expected) => {
     expect(await differences(recording, claim(change))).toMatchObject(expected);
   });
 
   test('runs only the chosen step for real', async () => {
-    expect(await differences(recording, claim({ total: 31 }), ['order'])).toMatchObject([{ kind: 'output', node: 'order' }]);
+    expect(await differences(recording, claim({ total: 31 }), ['order'])).toMatchObject([
+      { kind: 'output', node: 'order' },
+    ]);
     expect(ran).toEqual(['order']);
   });
 });
 
 test('an encrypted run with stored values and continuations is exported in the clear, and replays', async () => {
-  const long = agent({ name: 'long', model, tools: [logged('read', { run: ({ id }: any) => `marker${id}`.repeat(6000) })] });
+  const long = agent({
+    name: 'long',
+    model,
+    tools: [logged('read', { run: ({ id }: any) => `marker${id}`.repeat(6000) })],
+  });
   const script = [call('read'), call('read', { id: '8' }), call('read', { id: '9' }), 'Done.'];
   const options = { encryptionKeys: [randomBytes(32).toString('hex')], historyEvents: 15 };
   const { recording, result } = await record(long, script, 'x'.repeat(40_000), options);
   expect(recording.executions.length).toBeGreaterThan(1);
   expect(JSON.stringify(recording.values)).toContain('marker9');
-  expect(await replay(recordingText(recording), { definitions: [long], run: ['read'] })).toMatchObject({ ok: true, result });
+  expect(await replay(recordingText(recording), { definitions: [long], run: ['read'] })).toMatchObject({
+    ok: true,
+    result,
+  });
 });
 
 test('a redacted recording holds none of the text, and replays even if the hook would mangle hashes', async () => {
   const secret = 'ada@example.com';
-  const mail = logged('mail', { approval: true, run: () => ({ phone: 'five five five', body: `${secret} `.repeat(3000) }) });
+  const mail = logged('mail', {
+    approval: true,
+    run: () => ({ phone: 'five five five', body: `${secret} `.repeat(3000) }),
+  });
   const clerk = agent({ name: 'clerk', model, instructions: `Sign as ${secret}.`, tools: [mail] });
   const office = workflow({ name: 'office' }).agent('sent', clerk, ({ input }) => `Write to ${String(input)}`);
   const app = await start([office], [call('mail', { id: secret, phone: 'five five five' }), `Sent to ${secret}.`]);
@@ -242,7 +291,10 @@ describe('a recording file', () => {
 
   test('that is cut off anywhere gets a clear error', async () => {
     const cut = fc.asyncProperty(fc.nat(text.length - 2), (length) =>
-      expect(read(text.slice(0, length))).rejects.toMatchObject({ code: 'invalid_recording', message: expect.stringContaining('cut off') }),
+      expect(read(text.slice(0, length))).rejects.toMatchObject({
+        code: 'invalid_recording',
+        message: expect.stringContaining('cut off'),
+      }),
     );
     await fc.assert(cut, { seed: 7, numRuns: 40 });
   });

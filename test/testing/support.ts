@@ -4,7 +4,9 @@ import { z } from 'zod';
 
 export const model = 'openai:gpt-5';
 export const input = z.object({ id: z.string() });
-export const call = (name: string, given: Record<string, any> = { id: '7' }) => ({ toolCalls: [{ name, input: given }] });
+export const call = (name: string, given: Record<string, any> = { id: '7' }) => ({
+  toolCalls: [{ name, input: given }],
+});
 
 /** What tools and steps have run, in order. It is emptied before each test. */
 export const ran: string[] = [];
@@ -23,7 +25,11 @@ export function useTestApps() {
   const apps: TestApp[] = [];
   beforeEach(() => void ran.splice(0));
   afterEach(() => Promise.all(apps.splice(0).map((app) => app.close())));
-  return async (definitions: TestAppOptions['definitions'], script: ScriptStep[] = [], options: Partial<TestAppOptions> = {}) => {
+  return async (
+    definitions: TestAppOptions['definitions'],
+    script: ScriptStep[] = [],
+    options: Partial<TestAppOptions> = {},
+  ) => {
     const scripted = scriptedModel(script);
     const app = await testApp({ address: process.env.TEST_TEMPORAL_ADDRESS, definitions, model: scripted, ...options });
     apps.push(app);

@@ -10,7 +10,14 @@ const address = process.env.TEST_TEMPORAL_ADDRESS;
 const support = agent({ name: 'support', model, tools: [logged('lookup'), logged('refund', { effect: 'once' })] });
 
 test('a script gives faults, tool calls, usage and streamed text', async () => {
-  const app = await start([support], [{ fault: 'passing', usage: { inputTokens: 1 } }, call('lookup'), { text: 'All is well.', usage: { inputTokens: 100 } }]);
+  const app = await start(
+    [support],
+    [
+      { fault: 'passing', usage: { inputTokens: 1 } },
+      call('lookup'),
+      { text: 'All is well.', usage: { inputTokens: 100 } },
+    ],
+  );
   const stream = app.stream(support, 'Go');
   expect(textFrom(await collect(stream))).toBe('All is well.');
   const result = await stream.result();
@@ -40,7 +47,12 @@ test('a misspelt name is refused', async () => {
 
 test('a real provider is blocked unless it is allowed, and the environment sets nothing', async () => {
   const provider = await startLoopbackProvider(() => 'Real.');
-  const ambient = { ...provider.env, TEMPORAL_NAMESPACE: 'absent', PERDURE_REDIS_URL: 'unusable', PERDURE_ENCRYPTION_KEYS: 'unusable' };
+  const ambient = {
+    ...provider.env,
+    TEMPORAL_NAMESPACE: 'absent',
+    PERDURE_REDIS_URL: 'unusable',
+    PERDURE_ENCRYPTION_KEYS: 'unusable',
+  };
   Object.assign(process.env, ambient);
   try {
     const blocked = await (await start([support], [], { model: undefined })).run(support, 'Go');
@@ -73,7 +85,9 @@ test('models, tools, steps and undos are replaced by name', async () => {
 
 test('sleeps take no time, and deadlines pass only when the clock is moved, in children too', async () => {
   const ask = workflow({ name: 'ask' }).human('review', { answer: z.string(), timeout: '3d', default: 'late' });
-  const flow = workflow({ name: 'flow' }).sleep('nap', '30d').workflow('asked', ask, () => null);
+  const flow = workflow({ name: 'flow' })
+    .sleep('nap', '30d')
+    .workflow('asked', ask, () => null);
   const app = await start([flow]);
   const handle = await app.start(flow, null);
   await pendingOf(handle);
@@ -109,7 +123,10 @@ test.each([
 test('a crash during one call aborts it, and loses the others in flight too', async () => {
   const hang = (name: string) => ({
     effect: 'idempotent' as const,
-    run: (_scope: unknown, { attempt, signal }: any) => (ran.push(name), attempt === 1 ? untilAborted(signal) : attempt),
+    run: (_scope: unknown, { attempt, signal }: any) => (
+      ran.push(name),
+      attempt === 1 ? untilAborted(signal) : attempt
+    ),
   });
   const flow = workflow({ name: 'flow' }).parallel('both', {
     left: (lane) => lane.step('a', hang('a')),
@@ -135,7 +152,10 @@ test('a crash point that is never reached fails the test', async () => {
 });
 
 test('a restart puts new definitions under a waiting run', async () => {
-  const flow = (answer: string) => workflow({ name: 'flow' }).waitFor('go').output(() => answer);
+  const flow = (answer: string) =>
+    workflow({ name: 'flow' })
+      .waitFor('go')
+      .output(() => answer);
   const app = await start([flow('old')]);
   const handle = await app.start('flow', null);
   await app.restart({ definitions: [flow('new')] });
