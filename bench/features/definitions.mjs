@@ -14,13 +14,13 @@ const tool = lookupTool();
 
 /** Each kind of node: how many the small workflow has, how to add one, and how to tell that its value is right. */
 export const NODES = {
-  step: [5, (flow, name) => flow.step(name, { effect: 'once', run: () => name })],
-  'read-step': [5, (flow, name) => flow.step(name, { effect: 'read', run: () => name })],
-  tool: [5, (flow, name) => flow.tool(name, tool, () => ({ step: 0, bytes: 64 })), (value) => value.length === 64],
-  agent: [2, (flow, name) => flow.agent(name, researcher, () => promptFor()), (value) => value === answerFor()],
-  workflow: [2, (flow, name) => flow.workflow(name, echo, () => name)],
-  branch: [5, (flow, name) => flow.branch(name, () => 'yes', { yes: giving(name), no: failing })],
-  attempt: [3, (flow, name) => flow.attempt(name, failing, giving(name))],
+  step: [3, (flow, name) => flow.step(name, { effect: 'once', run: () => name })],
+  'read-step': [3, (flow, name) => flow.step(name, { effect: 'read', run: () => name })],
+  tool: [3, (flow, name) => flow.tool(name, tool, () => ({ step: 0, bytes: 64 })), (value) => value.length === 64],
+  agent: [1, (flow, name) => flow.agent(name, researcher, () => promptFor()), (value) => value === answerFor()],
+  workflow: [1, (flow, name) => flow.workflow(name, echo, () => name)],
+  branch: [3, (flow, name) => flow.branch(name, () => 'yes', { yes: giving(name), no: failing })],
+  attempt: [2, (flow, name) => flow.attempt(name, failing, giving(name))],
   sleep: [1, (flow, name) => flow.sleep(name, 1), (value) => value === null],
   waitFor: [1, (flow, name) => flow.waitFor(name, { event: 'go' }), (value) => value === 'yes'],
   human: [1, (flow, name) => flow.human(name, { answer: z.string() }), (value) => value === 'yes'],

@@ -44,7 +44,9 @@ function cli({ address, store }) {
     approve: (id, item) => command('approve', id, item),
     answer: (id, item, value) => command('answer', id, item, value),
     signal: (id, event, payload) => command('signal', id, event, payload),
-    list: (limit) => json('runs', '--limit', limit),
+    // A listing is of one task queue, and the runs to list are on the library's.
+    list: async (limit) =>
+      JSON.parse(await perdure(['runs', '--json', '--limit', limit], { env: { ...env, PERDURE_TASK_QUEUE: '' } })),
     async export(id) {
       const file = path.join(scratch(), 'recording.json');
       writeFileSync(file, await command('export', id));

@@ -50,13 +50,13 @@ async function finishedRun({ app }, count) {
 
 /** `run` is timed, and checks its own result. It is given what `prepare` gave, which is not timed. */
 export const FEATURES = {
-  'once-tool': turns('researcher', 5),
-  'read-tool': turns('reader', 5),
-  mcp: turns('borrower', 5),
+  'once-tool': turns('researcher', 3),
+  'read-tool': turns('reader', 3),
+  mcp: turns('borrower', 3),
   ...Object.fromEntries(Object.entries(NODES).map(([kind, [small]]) => [kind, nodes(kind, small)])),
   parallel: { ...nodes('parallel', BRANCHES), unit: 'branches' },
   map: {
-    small: 20,
+    small: 10,
     unit: 'items',
     async run({ driver }, count) {
       const doubles = range(count).map((item) => item * 2);
@@ -64,12 +64,12 @@ export const FEATURES = {
     },
   },
   loop: {
-    small: 5,
+    small: 3,
     unit: 'rounds',
     run: async ({ driver }, count) => assert.equal(outputOf(await driver.run('loop', count)), count),
   },
   undo: {
-    small: 5,
+    small: 3,
     unit: 'steps',
     run: async ({ driver }, count) => assert.equal((await driver.run('undone', count)).undone.length, count),
   },
@@ -98,7 +98,7 @@ export const FEATURES = {
     },
   },
   'sub-agents': {
-    small: 2,
+    small: 1,
     unit: 'calls',
     async run({ driver }, count) {
       const { toolCallResults } = await driver.run('manager', promptFor({ turns: count }));
@@ -127,7 +127,7 @@ export const FEATURES = {
     run: async ({ driver }, count) => assert.equal(new Set((await driver.list(count)).map(({ id }) => id)).size, count),
   },
   replay: {
-    small: 5,
+    small: 3,
     unit: 'turns',
     prepare: async (context, count) => context.driver.export(await finishedRun(context, count)),
     run: async ({ driver }, _count, recording) => assert.ok(await driver.replay(recording)),
