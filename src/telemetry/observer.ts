@@ -39,7 +39,7 @@ export interface CallResult {
 
 export interface Watch {
   /** Runs the call. */
-  around?<T>(work: () => Promise<T>): Promise<T>;
+  around?: <T>(work: () => Promise<T>) => Promise<T>;
   /** With no result if the call never began, as when this worker turned it down. */
   end(result?: CallResult): void;
 }
