@@ -54,7 +54,8 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
     serving.drain('failed');
     backend.warn(`The worker has stopped: ${messageOf(error)}`);
   });
-  Object.assign(backend, { hasWorker: true, exiting });
+  // A versioned worker must not take the runs that its own client starts: they belong to the current build.
+  Object.assign(backend, { hasWorker: !settings.deployment, exiting });
   const { address, namespace, taskQueue } = backend.settings;
   settings.log?.info(
     { address, namespace, taskQueue, ...(settings.deployment && { deployment: settings.deployment }) },

@@ -53,7 +53,7 @@ describe('behind an API key and mutual TLS', () => {
 
   test.each(WAYS)('%s with a wrong key names the setting and not the key', async (_, open) => {
     const error = await open({ address: undefined, apiKey: 'wrong-key' }).catch((thrown) => thrown);
-    expect(error).toMatchObject({ code: 'unreachable', message: expect.stringContaining('TEMPORAL_API_KEY') });
+    expect(`${error.code}: ${error.message}`).toMatch(/^unreachable: .*TEMPORAL_API_KEY/);
     expect(error.message).not.toContain('wrong-key');
   });
 

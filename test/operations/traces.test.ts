@@ -178,7 +178,7 @@ test('children, continue-as-new and a change of worker make one trace, with noth
 
 test("each of a thread's messages is a trace, with the conversation's id", async () => {
   harness.provider.respond(() => 'Hello');
-  const thread = (await harness.serve([clerk])).thread(clerk, 'chat');
+  const thread = (await harness.serve([clerk])).thread(clerk, 'traced');
   await thread.run('One');
   await thread.run('Two');
 
@@ -187,7 +187,7 @@ test("each of a thread's messages is a trace, with the conversation's id", async
     ...Array(2).fill('invoke_agent clerk'),
     ...Array(2).fill('invoke_agent clerk > chat gpt-5.6-luna'),
   ]);
-  expect(named('invoke_agent clerk').attributes['gen_ai.conversation.id']).toBe('thread:clerk:chat');
+  expect(named('invoke_agent clerk').attributes['gen_ai.conversation.id']).toBe('thread:clerk:traced');
 });
 
 test('a ratio sampler keeps or drops whole runs', async () => {

@@ -15,6 +15,8 @@ export async function startTlsProxy(root: string, target: string, apiKey: string
   const upstream = http2.connect(`http://${target}`);
   const cert = readFileSync(certificate);
   const proxy = http2.createSecureServer({ cert, ca: cert, key: readFileSync(key), requestCert: true });
+  const sessions: http2.Http2Session[] = [upstream];
+  proxy.on('session', (session) => sessions.push(session));
   proxy.on('stream', (stream, headers) => {
     stream.on('error', () => undefined);
     if (headers.authorization !== `Bearer ${apiKey}`) {
@@ -44,7 +46,7 @@ export async function startTlsProxy(root: string, target: string, apiKey: string
     key,
     close() {
       proxy.close();
-      upstream.destroy();
+      for (const session of sessions) session.destroy();
     },
   };
 }
