@@ -58,7 +58,7 @@ test('canonical JSON ignores the order of keys', () => {
 test('fingerprints tell similar paths apart, and stay what stored histories expect', () => {
   const paths = Array.from({ length: 200_000 }, (_, n) => `key/checks[${n}]/check#0`);
   expect(new Set(paths.map(fingerprint)).size).toBe(paths.length);
-  expect(fingerprint('perdure')).toMatchInlineSnapshot();
+  expect(fingerprint('perdure')).toMatchInlineSnapshot(`"2b9cbed99be3182c"`);
 });
 
 test('only * is special in a permission pattern', () => {
