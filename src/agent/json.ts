@@ -40,7 +40,10 @@ function readable(value: unknown): unknown {
   if (typeof value !== 'object' || value === null) return null;
   if ('toJSON' in value && typeof value.toJSON === 'function') return value.toJSON();
   const kind = kindOf(value);
-  if (kind === 'Map') return Object.fromEntries(value as Map<string, unknown>);
+  if (kind === 'Map') {
+    const pairs = [...(value as Map<unknown, unknown>)];
+    return pairs.every(([key]) => typeof key === 'string') ? Object.fromEntries(pairs) : pairs;
+  }
   if (kind === 'Set' || ArrayBuffer.isView(value)) return Array.from(value as Iterable<unknown>);
   if (kind === 'Error') return { name: (value as Error).name, message: (value as Error).message };
   return { ...value };

@@ -112,6 +112,12 @@ export interface Deadline<Value> {
 export type Read<Scope, Value> = (scope: Scope) => Awaitable<Value>;
 type Nested<Scope, Value = unknown> = (flow: Flow<Scope, null, unknown>) => Workflow<unknown, Value>;
 type ValueOf<Build> = Build extends (flow: never) => Workflow<unknown, infer Value> ? Value : never;
+/** The compiler first tries a call with `Case` at its whole constraint, which must pass. */
+type MustBeClosed<Case> = string | number extends Case
+  ? unknown
+  : string extends Case
+    ? { 'select must give a union of literals, not any string': never }
+    : unknown;
 type Shadow<Scope, Added> = Omit<Scope, keyof Added> & Added;
 type Round<Scope, State> = Shadow<Scope, { state: State; round: number }>;
 
@@ -170,7 +176,7 @@ export interface Flow<Scope, Last, Input> extends Workflow<Input, Last> {
   branch<Name extends string, Case extends string | number | boolean, Cases extends Record<`${Case}`, Nested<Scope>>>(
     name: Name,
     select: Read<Scope, Case>,
-    cases: Cases & (string extends Case ? 'select must give a union of literals, not any string' : unknown),
+    cases: Cases & MustBeClosed<Case>,
     options?: Timed,
   ): Flow<Scope & Record<Name, ValueOf<Cases[keyof Cases]>>, ValueOf<Cases[keyof Cases]>, Input>;
 

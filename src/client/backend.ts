@@ -102,7 +102,10 @@ export async function openBackend(
       : undefined;
     closers.push(() => redis?.close());
     const connection = await dial(settings).catch((error: unknown) => {
-      throw unreachable(settings.address, error);
+      // A worker's connection gives the status only as text.
+      const unknown =
+        grpcCode(error) === GRPC.unauthenticated || /valid authentication credentials/.test(messageOf(error));
+      throw (unknown ? refused : unreachable)(settings.address, error);
     });
     closers.push(() => connection.close());
 
@@ -132,6 +135,11 @@ export async function openBackend(
     await close();
     throw error;
   }
+}
+
+function refused(address: string, cause: unknown): PerdureError {
+  const message = `Temporal at ${address} refused the credentials. Check TEMPORAL_API_KEY and the TLS settings.`;
+  return new PerdureError('unreachable', message, { cause });
 }
 
 function unreachable(address: string, error: unknown): PerdureError {
@@ -177,13 +185,7 @@ async function call<T>(
       if (name.endsWith('NotFoundError') || code === GRPC.notFound) {
         throw new PerdureError('not_found', `There is no ${subject ?? 'such run'} at ${address}.`, { cause: error });
       }
-      if (code === GRPC.denied || code === GRPC.unauthenticated) {
-        throw new PerdureError(
-          'unreachable',
-          `Temporal at ${address} refused the credentials. Check TEMPORAL_API_KEY and the TLS settings.`,
-          { cause: error },
-        );
-      }
+      if (code === GRPC.denied || code === GRPC.unauthenticated) throw refused(address, error);
       if (code === undefined || !PASSING.includes(code)) throw error;
       // A long poll that had been open for a while was not part of this outage.
       if (failingSince === undefined || Date.now() - started > OUTAGE_MS / 2) failingSince = Date.now();

@@ -1,13 +1,13 @@
 import { workflowInfo } from '@temporalio/workflow';
 import { isRef, NONE, type Stored } from '../agent/entries';
 import { jsonBytes } from '../agent/json';
-import { LIMITS, NO_STORE } from '../agent/limits';
+import { LIMITS, NO_STORE, TIMING } from '../agent/limits';
 import type { ContentPart } from '../agent/messages';
 import type { RequestOf } from '../agent/operations';
 import type { Conversation } from '../agent/protocol';
 import { agentState } from './agent/state';
 import { flowState } from './flow/state';
-import { invoke, type InvokeOptions, PATIENCE } from './invoke';
+import { type InvokeOptions, outlast, PATIENCE } from './invoke';
 import { Journal } from './journal';
 import type { Run } from './run';
 import type { State } from './state';
@@ -46,12 +46,11 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
     giveUp: ({ reason, code }, refusals) =>
       code && refusals >= PATIENCE && !(state.parent && code === 'unknown_definition') ? halt(code, reason) : undefined,
   };
-  let reply = await invoke(run, 'plan', planning, how);
-  for (let crashes = 0; reply.status === 'lost'; crashes++) {
-    run.stop.throwIfRequested();
-    if (reply.timedOut || crashes >= LIMITS.crashes) throw halt('timeout', 'The run could not be planned in time.');
-    reply = await invoke(run, 'plan', planning, how);
-  }
+  // The plan has yet to read the timeout, but it may itself be what takes too long.
+  const { timeout } = options;
+  const timeoutMs =
+    typeof timeout === 'number' && timeout >= 0 && timeout <= TIMING.callTimeoutMs ? timeout : undefined;
+  const reply = await run.inTime(timeoutMs, () => outlast(run, 'plan', planning, how));
   if (reply.status === 'failed') {
     if ('kind' in reply) Object.assign(state, { kind: reply.kind, settings: reply.settings });
     throw new Halt(reply.failure);

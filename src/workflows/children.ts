@@ -3,7 +3,7 @@ import type { DefinitionId } from '../agent/definition';
 import { bareResult, type Overflow, type WireResult } from '../agent/ending';
 import type { Stored } from '../agent/entries';
 import type { Json } from '../agent/json';
-import { FORMAT, LIMITS } from '../agent/limits';
+import { FORMAT, LIMITS, NO_STORE } from '../agent/limits';
 import type { Plan } from '../agent/plan';
 import { childIdOf, MEMO, MESSAGES, type Parent, type RunMemo, type Start } from '../agent/protocol';
 import { failureOf, outcomeOf } from '../agent/result';
@@ -86,6 +86,9 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     ...call.forked,
   };
   const bytes = weigh(start);
+  if (bytes > LIMITS.payloadBytes) {
+    throw halt('too_large', `The input and context for "${call.target.name}" are ${bytes} bytes. ${NO_STORE}`);
+  }
   const id = childIdOf(parent.rootId, run.idFor(call.path));
   const memo: RunMemo = { format: FORMAT, kind: call.kind, state: 'running', rootId: parent.rootId };
 

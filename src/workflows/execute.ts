@@ -1,7 +1,6 @@
 import { CancellationScope, makeContinueAsNewFunc, workflowInfo } from '@temporalio/workflow';
 import { NONE } from '../agent/entries';
 import type { WireResult } from '../agent/ending';
-import type { Failure } from '../agent/errors';
 import { jsonBytes } from '../agent/json';
 import { FORMAT, LIMITS } from '../agent/limits';
 import { MEMO, type RunMemo, type Start, type WireOptions } from '../agent/protocol';
@@ -73,9 +72,7 @@ function firstState(input: unknown, options: WireOptions, start: Start): State {
 async function work(run: Run): Promise<void> {
   const { state } = run;
   if (state.request) await begin(run, state.request);
-  const { timeoutMs } = state.settings;
-  const late: Failure = { code: 'timeout', message: `The run passed its timeout of ${timeoutMs} ms.` };
-  await run.within(timeoutMs === undefined ? undefined : state.startedAt + timeoutMs, run.stop, late, () =>
+  await run.inTime(state.settings.timeoutMs, () =>
     state.agent ? runAgent(run, state.agent) : runWorkflow(run, state.flow!),
   );
 }

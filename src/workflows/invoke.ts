@@ -81,24 +81,33 @@ export async function invoke<Name extends OperationName>(
   }
 }
 
-/** For an operation that may run twice: outlives lost workers, and throws its failure. */
+/** For an operation that may run twice: outlives lost workers. */
+export async function outlast<Name extends OperationName>(
+  run: Run,
+  name: Name,
+  request: RequestOf<Name>,
+  options: InvokeOptions,
+): Promise<Numbered<ReplyOf<Name> | Failed>> {
+  const subject = options.summary ?? name;
+  for (let crashes = 0; crashes < LIMITS.crashes; crashes++) {
+    const reply: Numbered<{ status: string }> = await invoke(run, name, request, options);
+    if (reply.status !== 'lost') return reply as Numbered<Failed>;
+    if ((reply as Numbered<Lost>).timedOut) throw halt('timeout', `"${subject}" gave no answer in time.`);
+    options.stop.throwIfRequested();
+  }
+  throw halt('internal', `"${subject}" lost its worker ${LIMITS.crashes} times, and may be what kills it.`);
+}
+
+/** The same, and throws the operation's failure. */
 export async function obtain<Name extends OperationName>(
   run: Run,
   name: Name,
   request: RequestOf<Name>,
   options: InvokeOptions,
 ): Promise<Numbered<Exclude<ReplyOf<Name>, Failed>>> {
-  for (let crashes = 0; crashes < LIMITS.crashes; crashes++) {
-    const reply: Numbered<{ status: string }> = await invoke(run, name, request, options);
-    if (reply.status === 'failed') throw new Halt((reply as Numbered<Failed>).failure);
-    if (reply.status !== 'lost') return reply as Numbered<Exclude<ReplyOf<Name>, Failed>>;
-    if ((reply as Numbered<Lost>).timedOut) throw halt('timeout', `${options.summary ?? name} gave no answer in time.`);
-    options.stop.throwIfRequested();
-  }
-  throw halt(
-    'internal',
-    `${options.summary ?? name} lost its worker ${LIMITS.crashes} times, and may be what kills it.`,
-  );
+  const reply: Numbered<{ status: string }> = await outlast(run, name, request, options);
+  if (reply.status === 'failed') throw new Halt((reply as Numbered<Failed>).failure);
+  return reply as Numbered<Exclude<ReplyOf<Name>, Failed>>;
 }
 
 /** An entry of the journal, sealed or not. */

@@ -99,6 +99,12 @@ export class Run {
     stop.throwIfRequested();
   }
 
+  /** Stops the whole run if its timeout passes before `work` is over. */
+  inTime<T>(timeoutMs: number | undefined, work: () => Promise<T>): Promise<T> {
+    const late: Failure = { code: 'timeout', message: `The run passed its timeout of ${timeoutMs} ms.` };
+    return this.within(timeoutMs === undefined ? undefined : this.state.startedAt + timeoutMs, this.stop, late, work);
+  }
+
   /** Triggers `stop` at a deadline, unless `work` is over by then. */
   async within<T>(deadline: number | undefined, stop: Stop, reason: Failure, work: () => Promise<T>): Promise<T> {
     if (deadline === undefined) return work();

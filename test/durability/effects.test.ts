@@ -4,8 +4,14 @@ import { backendOf } from '../../src/client/app';
 import { latch, sleep, untilAborted, useHarness } from '../support/harness';
 
 const harness = useHarness();
-const agentWith = (options: object) => agent({ name: 'clerk', model: 'anthropic:m', tools: [tool({ name: 'work', description: '', input: z.object({}), ...options } as any)] });
-const callsWork = (times = 1) => harness.provider.respond(({ turn }) => (turn < times ? { calls: [{ name: 'work', input: {} }] } : 'Done'));
+const agentWith = (options: object) =>
+  agent({
+    name: 'clerk',
+    model: 'anthropic:m',
+    tools: [tool({ name: 'work', description: '', input: z.object({}), ...options } as any)],
+  });
+const callsWork = (times = 1) =>
+  harness.provider.respond(({ turn }) => (turn < times ? { calls: [{ name: 'work', input: {} }] } : 'Done'));
 
 test('a once tool that writes and outlasts its timeout writes one row, is reported unknown, and its repeat is refused', async () => {
   const rows: string[] = [];
@@ -13,7 +19,9 @@ test('a once tool that writes and outlasts its timeout writes one row, is report
   callsWork(2);
   const result = await (await harness.serve([clerk])).run(clerk, 'Go');
   expect(rows).toEqual(['row']);
-  expect(result.toolCallResults).toMatchObject([{ isError: true, output: expect.stringContaining('outcome is unknown') }]);
+  expect(result.toolCallResults).toMatchObject([
+    { isError: true, output: expect.stringContaining('outcome is unknown') },
+  ]);
   expect(harness.provider.requests[2].last).toContain('refused');
 });
 
@@ -22,18 +30,31 @@ test('recover runs with the same key, and only after the aborted call has stoppe
   const clerk = agentWith({
     effect: 'once',
     timeout: 100,
-    run: (_input, { signal, idempotencyKey }) => untilAborted(signal).catch(() => sleep(300).then(() => log.push(`stopped ${idempotencyKey}`))),
-    recover: (_input, { idempotencyKey }) => (log.push(`recover ${idempotencyKey}`), { outcome: 'done', value: 'found' }),
+    run: (_input, { signal, idempotencyKey }) =>
+      untilAborted(signal).catch(() => sleep(300).then(() => log.push(`stopped ${idempotencyKey}`))),
+    recover: (_input, { idempotencyKey }) => (
+      log.push(`recover ${idempotencyKey}`),
+      { outcome: 'done', value: 'found' }
+    ),
   });
   callsWork();
-  expect((await (await harness.serve([clerk])).run(clerk, 'Go')).toolCallResults).toMatchObject([{ output: 'found', isError: false }]);
+  expect((await (await harness.serve([clerk])).run(clerk, 'Go')).toolCallResults).toMatchObject([
+    { output: 'found', isError: false },
+  ]);
   const key = log[0].split(' ')[1];
   expect(log).toEqual([`stopped ${key}`, `recover ${key}`]);
 });
 
 test.each(['read', 'idempotent'])('a %s tool that times out runs again with the same key', async (effect) => {
   const keys: string[] = [];
-  const clerk = agentWith({ effect, timeout: 100, run: (_input, { signal, idempotencyKey, attempt }) => (keys.push(idempotencyKey), attempt === 1 ? untilAborted(signal) : 'ok') });
+  const clerk = agentWith({
+    effect,
+    timeout: 100,
+    run: (_input, { signal, idempotencyKey, attempt }) => (
+      keys.push(idempotencyKey),
+      attempt === 1 ? untilAborted(signal) : 'ok'
+    ),
+  });
   callsWork();
   expect((await (await harness.serve([clerk])).run(clerk, 'Go')).toolCallResults).toMatchObject([{ output: 'ok' }]);
   expect(keys).toEqual([keys[0], keys[0]]);
@@ -52,7 +73,9 @@ test('a workflow id that a plain client reuses gets new keys', async () => {
   callsWork();
   const { client } = backendOf(await harness.serve([clerk]));
   const { taskQueue } = harness.queue;
-  const key = async () => (await client.workflow.execute('clerk', { taskQueue, workflowId: taskQueue, args: ['Go'] })).toolCallResults[0].output;
+  const key = async () =>
+    (await client.workflow.execute('clerk', { taskQueue, workflowId: taskQueue, args: ['Go'] })).toolCallResults[0]
+      .output;
   expect(await key()).not.toBe(await key());
 });
 
@@ -61,7 +84,12 @@ test('a read that was quick and turns slow still finishes, as a regular activity
   const clerk = agentWith({ effect: 'read', polling: true, run: () => (++calls > 3 ? sleep(1300, 'slow') : 'quick') });
   callsWork(4);
   const handle = await (await harness.serve([clerk])).start(clerk, 'Go');
-  expect((await handle.result()).toolCallResults.map(({ output }) => output)).toEqual(['quick', 'quick', 'quick', 'slow']);
+  expect((await handle.result()).toolCallResults.map(({ output }) => output)).toEqual([
+    'quick',
+    'quick',
+    'quick',
+    'slow',
+  ]);
 });
 
 describe.each([
@@ -72,7 +100,10 @@ describe.each([
 
   test('aborts its tool, and keeps the usage so far', async () => {
     const started = latch<AbortSignal>();
-    const clerk = agentWith({ effect: 'once', run: (_input, { signal }) => (started.open(signal), untilAborted(signal)) });
+    const clerk = agentWith({
+      effect: 'once',
+      run: (_input, { signal }) => (started.open(signal), untilAborted(signal)),
+    });
     callsWork();
     const handle = await (await harness.serve([clerk])).start(clerk, 'Go', options);
     const signal = await started.opened;
@@ -109,7 +140,10 @@ test('closing an app lets its call finish, and the next worker goes on without r
   const { id } = await first.start(clerk, 'Go');
   await started.opened;
   await first.close();
-  expect(await (await harness.serve([clerk])).get(id).result()).toMatchObject({ success: true, toolCallResults: [{ output: 'saved' }] });
+  expect(await (await harness.serve([clerk])).get(id).result()).toMatchObject({
+    success: true,
+    toolCallResults: [{ output: 'saved' }],
+  });
   expect(run).toHaveBeenCalledTimes(1);
 });
 
@@ -119,4 +153,13 @@ test('a terminated run gives a failed result', async () => {
   const handle = await app.start(clerk, 'Go');
   await backendOf(app).client.workflow.getHandle(handle.id).terminate('By an operator');
   expect(await handle.result()).toMatchObject({ success: false, errorCode: 'terminated', usageComplete: false });
+});
+
+test("a run's timeout also bounds its instructions", async () => {
+  const slow = agent({
+    name: 'slow',
+    model: 'openai:m',
+    instructions: (_input, _context, { signal }) => untilAborted(signal),
+  });
+  expect((await (await harness.serve([slow])).run(slow, 'Go', { timeout: 300 })).errorCode).toBe('timeout');
 });

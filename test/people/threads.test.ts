@@ -137,3 +137,13 @@ test('send steers a running agent at its next turn, even one that was about to f
   ]);
   await expect(handle.send('late')).rejects.toMatchObject({ code: 'conflict' });
 });
+
+test('a message that the provider will not take does not spoil the thread', async () => {
+  harness.provider.respond((request) =>
+    heard(request).includes('poison') ? { fault: { status: 400 } } : heard(request),
+  );
+  const thread = (await harness.serve([chat()])).thread('chat', threadId());
+  const results = await Promise.all(['a', 'poison', 'b'].map((text) => thread.run(text)));
+  expect(results).toMatchObject([{ output: 'a' }, { errorCode: 'provider_error' }, { output: 'a,b' }]);
+  expect(await thread.messages()).toHaveLength(5);
+});

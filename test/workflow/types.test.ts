@@ -70,7 +70,7 @@ const COMPILES = {
     for await (const event of app.thread(risk, 'a').stream('Hi')) if (event.type === 'text') is<string>()(event.text);`,
   hundredNodes: `
     const long = workflow({ name: 'long' }).step('n0', { effect: 'read', run: () => ({ v: 0 }) })
-    ${Array.from({ length: 99 }, (_, n) => `.step('n${n + 1}', { effect: 'read', run: async ({ n${n}, n0 }) => ({ v: n${n}.v + n0.v }) })`).join('\n')}
+    ${Array.from({ length: 99 }, (_, n) => `.step('n${n + 1}', { effect: 'read', run: async ({ n${n}, ...rest }) => ({ v: n${n}.v + String(rest.input).length }) })`).join('\n')}
     .output(({ n99 }) => n99.v);
     const result = await app.run(long, null);
     if (result.status === 'completed') is<number>()(result.output);`,

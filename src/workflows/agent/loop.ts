@@ -5,7 +5,7 @@ import { keep, obtain } from '../invoke';
 import type { Run } from '../run';
 import { failureIn, halt } from '../stop';
 import { judge, review } from './answer';
-import { callModel, escalate, withdraw } from './model-call';
+import { callModel, dropRequest, escalate, withdraw } from './model-call';
 import { type AgentState, ask, type Step } from './state';
 import { runTools } from './tools';
 
@@ -70,6 +70,7 @@ async function askModel(run: Run, agent: AgentState, step: Step & { type: 'ask' 
   if (unusable) {
     // Neither belongs in a conversation that goes on.
     run.journal.append({ kind: 'retract', reply: index });
+    if (stop === 'refusal' && agent.turn === 1) dropRequest(run, agent);
     const detail = reply.detail ? `: ${reply.detail}` : '.';
     if (stop === 'refusal') throw halt('refused', `${entry.model} ${problem}${detail}`);
     throw halt('truncated', `The answer of ${entry.model} ${problem}. Raise maxTokens, or ask for less.`);

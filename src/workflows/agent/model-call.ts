@@ -78,6 +78,7 @@ export async function callModel(
       escalate(run, agent, fault.message);
       for (const key of Object.keys(tries)) delete tries[key as keyof Tries];
     } else {
+      if (fault.kind === 'rejected' && agent.turn === 0) dropRequest(run, agent);
       throw halt(
         CODES[fault.kind],
         failures > 1 ? `${fault.message} (Gave up after ${failures} attempts.)` : fault.message,
@@ -93,6 +94,11 @@ export function escalate(run: Run, agent: AgentState, reason: string): boolean {
   agent.tier++;
   run.note({ type: 'fallback', from: from!, to, reason: reason.slice(0, 500) });
   return true;
+}
+
+/** Hides the user's message from later calls, so that one that the provider will not take cannot spoil a thread. */
+export function dropRequest(run: Run, agent: AgentState): void {
+  run.journal.append({ kind: 'retract', reply: agent.task });
 }
 
 /** Takes back whatever text readers have had from a model call. */
