@@ -84,12 +84,13 @@ async function main(): Promise<void> {
   const app = await connect();
   try {
     const result = await runThroughACrash(app);
-    say('The ledger, with the worker that made each payment:');
     const lines = readFileSync(ledger, 'utf8').split('\n').filter(Boolean);
-    console.table(
-      lines.map((line): unknown => JSON.parse(line)),
-      ['invoice', 'supplier', 'usd', 'worker'],
-    );
+    say(lines.length > 0 ? 'The ledger, with the worker that made each payment:' : 'The ledger is empty.');
+    if (lines.length > 0)
+      console.table(
+        lines.map((line): unknown => JSON.parse(line)),
+        ['invoice', 'supplier', 'usd', 'worker'],
+      );
     say('The AgentResult:');
     console.dir(result, { depth: null, compact: 2, breakLength: 120 });
     process.exitCode = result.success ? 0 : 1;
