@@ -1,10 +1,12 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { JournalPage } from '../agent/entries';
-import { isPerdureError, PerdureError } from '../agent/errors';
+import { PerdureError } from '../agent/errors';
 import { MESSAGES } from '../agent/protocol';
 import { type JournalView, TailCopy } from '../store/journal';
 import { type Backend, GRPC, grpcCode } from './backend';
 
 const WORKER_DEADLINE_MS = 20_000;
+const RETRY_MS = 500;
 
 export function noWorker({ settings }: Backend): string {
   return `No worker is serving the task queue "${settings.taskQueue}" at ${settings.address}. Start one with: perdure worker <module>`;
@@ -18,16 +20,19 @@ export async function viaWorker<T>(
   deadlineMs = WORKER_DEADLINE_MS,
 ): Promise<T> {
   const deadline = Date.now() + deadlineMs;
-  try {
-    return await backend.call(() => backend.client.withDeadline(deadline, request), { subject });
-  } catch (error) {
-    const code = grpcCode(error);
-    const late =
-      code === GRPC.deadline ||
-      code === GRPC.cancelled ||
-      (code === GRPC.precondition && /poller/i.test(String((error as Error).cause ?? error)));
-    if (!late || (isPerdureError(error) && backend.closed.aborted)) throw error;
-    throw new PerdureError('no_worker', `No worker answered for ${subject}. ${noWorker(backend)}`, { cause: error });
+  for (;;) {
+    try {
+      return await backend.call(() => backend.client.withDeadline(deadline, request), { subject });
+    } catch (error) {
+      const code = grpcCode(error);
+      // Temporal says this when no worker is polling, and while a run's tasks keep timing out, as when workers die.
+      const unserved = code === GRPC.precondition;
+      if (backend.closed.aborted || !(unserved || code === GRPC.deadline || code === GRPC.cancelled)) throw error;
+      if (!unserved || Date.now() + RETRY_MS >= deadline) {
+        throw new PerdureError('no_worker', `No worker answered for ${subject}. ${noWorker(backend)}`, { cause: error });
+      }
+      await sleep(RETRY_MS);
+    }
   }
 }
 

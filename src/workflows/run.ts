@@ -64,12 +64,12 @@ export class Run {
    * for good, and the next execution starts it again from the state.
    */
   async gate<T>(stop: Stop, start: () => T, room: () => boolean = () => true): Promise<T> {
+    const open = (): boolean => stop.requested() || (!this.draining && room());
+    while (!open()) await this.scheduler.until(open);
     if (this.meter.exhausted && !this.ending) {
       const remedy = this.state.settings.store ? 'Too much is waiting at once for it to continue as new.' : NO_STORE;
       this.stop.trigger({ code: 'too_large', message: `The run has filled its Temporal history. ${remedy}` });
     }
-    const open = (): boolean => stop.requested() || (!this.draining && room());
-    while (!open()) await this.scheduler.until(open);
     stop.throwIfRequested();
     return start();
   }
