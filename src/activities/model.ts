@@ -20,7 +20,9 @@ export interface Sitting {
   prompt: Prompt;
   transcript: Transcript;
   /** Calls the model, and keeps the bill. */
-  ask: (request: Pick<ModelRequest, 'instructions' | 'messages'> & Partial<ModelRequest>) => Promise<ModelReply | ModelFault>;
+  ask: (
+    request: Pick<ModelRequest, 'instructions' | 'messages'> & Partial<ModelRequest>,
+  ) => Promise<ModelReply | ModelFault>;
 }
 
 /** The share of the window at which older turns are summarised. The rest is for the reply. */

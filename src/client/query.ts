@@ -29,7 +29,9 @@ export async function viaWorker<T>(
       const unserved = code === GRPC.precondition;
       if (backend.closed.aborted || !(unserved || code === GRPC.deadline || code === GRPC.cancelled)) throw error;
       if (!unserved || Date.now() + RETRY_MS >= deadline) {
-        throw new PerdureError('no_worker', `No worker answered for ${subject}. ${noWorker(backend)}`, { cause: error });
+        throw new PerdureError('no_worker', `No worker answered for ${subject}. ${noWorker(backend)}`, {
+          cause: error,
+        });
       }
       await sleep(RETRY_MS);
     }

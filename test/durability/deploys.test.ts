@@ -3,13 +3,24 @@ import { z } from 'zod';
 import { eventually, pendingOf, useHarness } from '../support/harness';
 
 const harness = useHarness();
-const refund = (options: object = {}) => tool({ name: 'refund', description: '', input: z.object({ order: z.number() }), effect: 'once', approval: true, run: () => 'refunded', ...options });
+const refund = (options: object = {}) =>
+  tool({
+    name: 'refund',
+    description: '',
+    input: z.object({ order: z.number() }),
+    effect: 'once',
+    approval: true,
+    run: () => 'refunded',
+    ...options,
+  });
 const desk = (options: object) => agent({ name: 'desk', model: 'anthropic:m', instructions: 'Old', ...options });
 const blocked = (handle) => eventually(async () => (await handle.status()).blocked);
 
 /** Runs a definition until it waits for a person, and stops its worker. */
 async function waitingRun(definition, input: unknown = 'Go') {
-  harness.provider.respond(({ turn, last }) => (turn === 0 ? { reasoning: 'Hm', calls: [{ name: 'refund', input: { order: 7 } }] } : last));
+  harness.provider.respond(({ turn, last }) =>
+    turn === 0 ? { reasoning: 'Hm', calls: [{ name: 'refund', input: { order: 7 } }] } : last,
+  );
   const old = await harness.serve([definition]);
   const handle = (await harness.connect()).get<any>((await old.start(definition, input)).id);
   const [item] = await pendingOf(handle);
@@ -39,7 +50,9 @@ test('a missing tool blocks the run visibly, and it goes on when a worker has th
 test('an approved tool that has changed does not run, and says so', async () => {
   const run = jest.fn();
   const { handle, item } = await waitingRun(desk({ tools: [refund()] }));
-  await harness.serve([desk({ tools: [refund({ run, input: z.object({ order: z.number(), all: z.boolean().default(true) }) })] })]);
+  await harness.serve([
+    desk({ tools: [refund({ run, input: z.object({ order: z.number(), all: z.boolean().default(true) }) })] }),
+  ]);
   await handle.approve(item.id);
   expect((await handle.result()).output).toContain('has changed');
   expect(run).not.toHaveBeenCalled();
@@ -48,7 +61,9 @@ test('an approved tool that has changed does not run, and says so', async () => 
 test('an approval that a deploy adds applies to runs that are already open', async () => {
   const wire = (approval: boolean) => refund({ name: 'wire', approval, run: () => 'wired' });
   const { handle, item } = await waitingRun(desk({ tools: [refund(), wire(false)] }));
-  harness.provider.respond(({ turn, last }) => (turn === 1 ? { calls: [{ name: 'wire', input: { order: 7 } }] } : last));
+  harness.provider.respond(({ turn, last }) =>
+    turn === 1 ? { calls: [{ name: 'wire', input: { order: 7 } }] } : last,
+  );
   await harness.serve([desk({ tools: [refund(), wire(true)] })]);
   await handle.approve(item.id);
   const [second] = await pendingOf(handle);
@@ -60,7 +75,10 @@ test('an approval that a deploy adds applies to runs that are already open', asy
 test('an old version serves its runs beside a new one, which gets the new runs', async () => {
   const first = desk({ tools: [refund({ run: () => 'by one' })] });
   const { handle, item } = await waitingRun(first);
-  const app = await harness.serve([first, desk({ version: 2, tools: [refund({ approval: false, run: () => 'by two' })] })]);
+  const app = await harness.serve([
+    first,
+    desk({ version: 2, tools: [refund({ approval: false, run: () => 'by two' })] }),
+  ]);
   await handle.approve(item.id);
   expect((await handle.result()).output).toBe('by one');
   expect((await app.run('desk', 'Go')).output).toBe('by two');
@@ -70,7 +88,10 @@ test('a closure that reads a node its run never had blocks the run, and a blocke
   const start = workflow({ name: 'flow' });
   const old = start.human('ok', { answer: z.boolean() }).output(() => 'old');
   const seen = jest.fn();
-  const changed = start.step('added', { effect: 'read', run: () => 1 }).human('ok', { answer: z.boolean() }).output(({ added }) => (seen(added), 'new'));
+  const changed = start
+    .step('added', { effect: 'read', run: () => 1 })
+    .human('ok', { answer: z.boolean() })
+    .output(({ added }) => (seen(added), 'new'));
   const { handle, item } = await waitingRun(old, null);
   await harness.serve([changed]);
   await handle.answer(item.id, true);
@@ -81,7 +102,9 @@ test('a closure that reads a node its run never had blocks the run, and a blocke
 });
 
 test('two modules on one queue fail no run', async () => {
-  harness.provider.respond(({ turn, last }) => (turn === 0 ? { calls: [{ name: 'refund', input: { order: 7 } }] } : last));
+  harness.provider.respond(({ turn, last }) =>
+    turn === 0 ? { calls: [{ name: 'refund', input: { order: 7 } }] } : last,
+  );
   const run = jest.fn(() => 'refunded');
   const [left, right] = ['left', 'right'].map((name) => desk({ name, tools: [refund({ approval: false, run })] }));
   const [app] = await Promise.all([harness.serve([left]), harness.serve([right])]);

@@ -23,7 +23,9 @@ const oneTurn = (count: number, size: number, noteSize = 0) =>
   harness.provider.respond((request) => {
     if (isSummary(request)) return 'All was fetched.';
     if (harness.provider.requests.length > 1) return 'Done';
-    return { calls: Array.from({ length: count }, (_, n) => ({ name: 'fetch', input: { n, size, note: hex(noteSize) } })) };
+    return {
+      calls: Array.from({ length: count }, (_, n) => ({ name: 'fetch', input: { n, size, note: hex(noteSize) } })),
+    };
   });
 const manyTurns = (count: number, size: number) =>
   harness.provider.respond((request) => {
@@ -43,13 +45,18 @@ test.each([
   [1, 50 * MB, 0],
   [60, 10, 100 * KB],
   [300, 200 * KB, 0],
-])('%i calls in one turn, with results of %i and arguments of %i bytes, finish with whole records', async (count, size, noteSize) => {
-  oneTurn(count, size, noteSize);
-  const result = await (await harness.serve([reader])).run(reader, 'Go');
-  expect(result).toMatchObject({ success: true, output: 'Done' });
-  expect(sizes(result)).toEqual(Array(count).fill(size));
-  expect(result.toolCallResults.map(({ input }: any) => [input.n, input.note.length])).toEqual(Array.from({ length: count }, (_, n) => [n, noteSize]));
-});
+])(
+  '%i calls in one turn, with results of %i and arguments of %i bytes, finish with whole records',
+  async (count, size, noteSize) => {
+    oneTurn(count, size, noteSize);
+    const result = await (await harness.serve([reader])).run(reader, 'Go');
+    expect(result).toMatchObject({ success: true, output: 'Done' });
+    expect(sizes(result)).toEqual(Array(count).fill(size));
+    expect(result.toolCallResults.map(({ input }: any) => [input.n, input.note.length])).toEqual(
+      Array.from({ length: count }, (_, n) => [n, noteSize]),
+    );
+  },
+);
 
 test('an input of 10 MB reaches a model that takes it', async () => {
   harness.provider.respond(({ prompt }) => String(prompt.length));
@@ -66,11 +73,16 @@ test('250 turns of 40 KB finish, with storage linear in the content', async () =
   expect(history.bytes + storedBytes()).toBeLessThan(2.5 * 250 * 40 * KB);
 }, 180_000);
 
-test("a plain client gets a bounded result that says which fields are references, and inline ones where they fit", async () => {
+test('a plain client gets a bounded result that says which fields are references, and inline ones where they fit', async () => {
   const { client } = backendOf(await harness.serve([reader]));
-  const execute = (workflowId: string) => client.workflow.execute('reader', { taskQueue: harness.queue.taskQueue, workflowId, args: ['Go'] });
+  const execute = (workflowId: string) =>
+    client.workflow.execute('reader', { taskQueue: harness.queue.taskQueue, workflowId, args: ['Go'] });
   oneTurn(3, 800 * KB);
-  expect(await execute(`${harness.queue.taskQueue}-large`)).toMatchObject({ output: 'Done', overflow: ['toolCallResults'], toolCallResults: { $refs: [{ $ref: expect.any(String) }] } });
+  expect(await execute(`${harness.queue.taskQueue}-large`)).toMatchObject({
+    output: 'Done',
+    overflow: ['toolCallResults'],
+    toolCallResults: { $refs: [{ $ref: expect.any(String) }] },
+  });
   harness.provider.reset();
   oneTurn(3, 100 * KB);
   expect(sizes(await execute(`${harness.queue.taskQueue}-small`))).toEqual(Array(3).fill(100 * KB));
@@ -82,7 +94,11 @@ test('continue-as-new is unseen: one handle, the whole result, every event once'
   const stream = app.stream(reader, 'Go');
   const events = await collect(stream);
   expect(sizes(await stream.result())).toEqual(Array(20).fill(100));
-  expect(events.filter((event) => event.type === 'tool_result').map(({ output }) => parseInt(String(output as string).slice(1)))).toEqual([...Array(20).keys()]);
+  expect(
+    events
+      .filter((event) => event.type === 'tool_result')
+      .map(({ output }) => parseInt(String(output as string).slice(1))),
+  ).toEqual([...Array(20).keys()]);
   expect((await historyOf(app, (await stream.handle()).id)).executions).toBeGreaterThan(5);
 });
 
@@ -95,7 +111,12 @@ test('a worker whose caches hold nothing reads the journal by query', async () =
 test('more calls in a turn than the limit are refused, and none runs', async () => {
   oneTurn(1001, 10);
   const result = await (await harness.serve([reader])).run(reader, 'Go');
-  expect(result).toMatchObject({ errorCode: 'too_large', error: expect.stringContaining('1000'), toolCallResults: [], tokensUsed: harness.provider.billed });
+  expect(result).toMatchObject({
+    errorCode: 'too_large',
+    error: expect.stringContaining('1000'),
+    toolCallResults: [],
+    tokensUsed: harness.provider.billed,
+  });
 });
 
 describe('with no store', () => {
@@ -123,6 +144,8 @@ describe('with no store', () => {
     oneTurn(60, 1.5 * MB);
     const { client } = backendOf(await harness.serve([reader], { store: false }));
     const { taskQueue } = harness.queue;
-    expect(await client.workflow.execute('reader', { taskQueue, workflowId: taskQueue, args: ['Go'] })).toMatchObject(tooLarge);
+    expect(await client.workflow.execute('reader', { taskQueue, workflowId: taskQueue, args: ['Go'] })).toMatchObject(
+      tooLarge,
+    );
   }, 120_000);
 });
