@@ -43,7 +43,7 @@ class Bench {
     if (name === 'dbos') this.postgres ??= await startPostgres();
     const settings = { ...options, ...(place ?? contender.place), databaseUrl: this.postgres?.url };
     const profile = this.options.profile && role === 'perdure' ? folderFor('compare', name) : undefined;
-    contender.process = await startProcess('contenders/host.mjs', settings, { profile });
+    contender.process = await startProcess('contenders/host.mjs', settings, { profile, timeoutMs: 90_000 });
     contender.warmed = false;
     return contender.process;
   }

@@ -13,7 +13,11 @@ export async function main(options) {
   const drivers = choose(DRIVERS, options.contenders).map(([name]) => name);
   const [server] = await Promise.all([startEmbedded(), startProvider()]);
   const profile = options.profile ? folderFor('features', 'library') : undefined;
-  const host = await startProcess('features/host.mjs', { address: server.address, store: scratch() }, { profile });
+  const host = await startProcess(
+    'features/host.mjs',
+    { address: server.address, store: scratch() },
+    { profile, timeoutMs: 90_000 },
+  );
   const [rows, results, failures] = [[], [], []];
 
   for (const [name, { small, unit }] of features) {

@@ -6,7 +6,6 @@ import path from 'node:path';
 import { BENCH } from './project.mjs';
 import { now } from './workload.mjs';
 
-const CALL_TIMEOUT_MS = 15 * 60_000;
 const children = new Set();
 const folders = [];
 
@@ -33,12 +32,11 @@ export function own(child) {
 }
 
 /** Forks a module that calls `serve`, and resolves when it has. `profile` is a folder. */
-export async function startProcess(file, options = {}, { env, profile } = {}) {
+export async function startProcess(file, options = {}, { profile, timeoutMs = 15 * 60_000 } = {}) {
   const log = path.join(scratch(), 'output.log');
   const output = openSync(log, 'w');
   const startedAt = now();
   const child = fork(path.join(BENCH, file), [JSON.stringify(options)], {
-    env: { ...process.env, ...env },
     execArgv: profile ? ['--cpu-prof', `--cpu-prof-dir=${profile}`] : [],
     stdio: ['ignore', output, output, 'ipc'],
   });
@@ -50,7 +48,7 @@ export async function startProcess(file, options = {}, { env, profile } = {}) {
   child.on('error', ({ message }) => waiting.forEach((settle) => settle({ error: message })));
   const replyTo = (id) =>
     new Promise((resolve, reject) => {
-      const timer = setTimeout(() => waiting.get(id)({ error: 'no answer' }), CALL_TIMEOUT_MS);
+      const timer = setTimeout(() => waiting.get(id)({ error: 'no answer' }), timeoutMs);
       waiting.set(id, ({ value, error }) => {
         clearTimeout(timer);
         waiting.delete(id);
