@@ -59,7 +59,7 @@ test('long, dotted and clashing names get legal aliases that reach the right too
     'one:search',
     'two:search',
   ]);
-  await Promise.all(servers.map((server) => server.close()));
+  for (const server of servers) server.close();
 });
 
 test('a tool with no annotations is once: if its server dies in the call, it is not called again', async () => {
@@ -70,7 +70,7 @@ test('a tool with no annotations is once: if its server dies in the call, it is 
   await handle.approve((await pendingOf(handle))[0].id);
   expect((await handle.result()).output).toContain('outcome is unknown');
   expect(server.received('tools/call')).toHaveLength(1);
-  await server.close();
+  server.close();
 });
 
 test('the second of two runs on one worker replays in a new process, from its own history', async () => {
@@ -81,7 +81,7 @@ test('the second of two runs on one worker replays in a new process, from its ow
   await app.run(user, 'First');
   const second = await app.start(user, 'Second');
   expect((await second.result()).output).toBe('one:search');
-  await server.close();
+  server.close();
 
   const file = `${harness.queue.store}.json`;
   writeFileSync(file, historyToJSON(await second.history()));

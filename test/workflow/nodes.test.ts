@@ -89,7 +89,7 @@ describe.each([
     });
     const events = await collect(handle.events());
     const started = events.filter((event) => event.type === 'node' && event.depth === 0 && event.status === 'running');
-    expect(started.map(({ path }: any) => path).sort()).toEqual(result.nodes.map(({ path }) => path).sort());
+    expect(started.map(({ path }: any) => String(path)).sort()).toEqual(result.nodes.map(({ path }) => path).sort());
     expect(events.filter(({ type }) => type === 'warning')).toMatchObject([
       { message: expect.stringContaining('was dropped') },
     ]);
