@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type ReplayWorkerOptions, Worker } from '@temporalio/worker';
+import type { ReplayWorkerOptions } from '@temporalio/worker';
 import { clone } from '../activities/context';
 import { messageOf } from '../agent/errors';
 import type { JsonObject } from '../agent/json';
@@ -9,6 +9,7 @@ import { installRuntime } from '../worker/runtime';
 import type { Serving } from '../worker/serve';
 import type { Execution } from './format';
 import { type Exchange, historyOf } from './histories';
+import { LightWorker } from './light-worker';
 
 /** What the workflow code did when it was fed a history. */
 export interface Trace {
@@ -31,7 +32,7 @@ const LINGER_MS = 200;
 export class Replayer {
   #queue: Promise<unknown> = Promise.resolve();
   #linger?: AbortController;
-  #results?: ReturnType<typeof Worker.runReplayHistories>;
+  #results?: ReturnType<typeof LightWorker.runReplayHistories>;
   #current!: { input: Input; trace: Trace };
 
   constructor(private readonly bundle?: Bundle) {}
@@ -81,7 +82,7 @@ export class Replayer {
     await results?.return?.();
   }
 
-  #start(): ReturnType<typeof Worker.runReplayHistories> {
+  #start(): ReturnType<typeof LightWorker.runReplayHistories> {
     installRuntime();
     const trace = (): Trace => this.#current.trace;
     const sink = <Fn>(fn: Fn): { fn: Fn; callDuringReplay: true } => ({ fn, callDuringReplay: true });
@@ -89,7 +90,9 @@ export class Replayer {
     const sinks: Serving['sinks'] = {
       perdure: {
         journal: sink((_info, page) => void trace().journal.add(clone(page))),
-        note: sink((_info, note) => void (note.type === 'end' || trace().notes.push(clone(note)))),
+        note: sink((_info, note) => {
+          if (note.type !== 'end') trace().notes.push(clone(note));
+        }),
         trace: sink((_info, name, request, reply) => {
           trace().exchanges.push(clone({ name, request, reply: reply as { status: string } }));
         }),
@@ -100,7 +103,7 @@ export class Replayer {
     // The replayer takes one history for each result that it is asked for.
     const inputs = { [Symbol.iterator]: () => ({ next: () => ({ value: this.#current.input }) }) };
     const workflowBundle = this.bundle ?? { codePath: require.resolve('#workflow-bundle') };
-    return Worker.runReplayHistories({ workflowBundle, sinks }, inputs);
+    return LightWorker.runReplayHistories({ workflowBundle, sinks }, inputs);
   }
 }
 

@@ -1,7 +1,7 @@
 import { scriptedModel, type TestApp, testApp } from 'perdure/testing';
 import { refund, support } from '../src/definitions';
 
-let app: TestApp | undefined;
+let app: TestApp;
 afterEach(() => app?.close());
 
 test('support looks an order up before it answers', async () => {

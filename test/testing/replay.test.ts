@@ -246,7 +246,7 @@ test('a redacted recording holds none of the text, and replays even if the hook 
     run: () => ({ phone: 'five five five', body: `${secret} `.repeat(3000) }),
   });
   const clerk = agent({ name: 'clerk', model, instructions: `Sign as ${secret}.`, tools: [mail] });
-  const office = workflow({ name: 'office' }).agent('sent', clerk, ({ input }) => `Write to ${String(input)}`);
+  const office = workflow({ name: 'office' }).agent('sent', clerk, ({ input }) => `Write to ${input as string}`);
   const app = await start([office], [call('mail', { id: secret, phone: 'five five five' }), `Sent to ${secret}.`]);
   const handle = await app.start(office, secret, { id: `for-${secret}`, metadata: { [secret]: true } });
   await handle.approve((await pendingOf(handle))[0].id, { by: secret });

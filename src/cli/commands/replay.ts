@@ -16,8 +16,8 @@ interface Options {
 
 export function define(command: Command): void {
   command
-    .option('--run <name>', 'run this tool or step for real; may be repeated', (name, names: string[] = []) => [
-      ...names,
+    .option('--run <name>', 'run this tool or step for real; may be repeated', (name, names?: string[]) => [
+      ...(names ?? []),
       name,
     ])
     .option('--redact <file>', 'the module that the recordings were redacted with')
