@@ -9,6 +9,8 @@ export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   'system.enableActivityEagerExecution': true,
   // The default puts up to 50 ms before every task.
   'history.transferProcessorMaxPollRPS': 10_000,
+  // The default makes every timer last at least a second.
+  'history.timerProcessorMaxTimeShift': '20ms',
   // The default holds back a run that continues as new within a second of starting.
   'history.workflowIdReuseMinimalInterval': '0s',
   // With several partitions, a task and an idle poller can wait in different ones.

@@ -35,7 +35,7 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
     await checkNamespace(backend);
     if (settings.deployment) await warnOfFirstDeployment(backend, settings.deployment);
     serving = await serve(backend, registry, options, settings, instruments);
-    worker = await Worker.create({
+    worker = await (instruments?.workers ?? Worker).create({
       ...workerOptions(backend, serving, options, settings),
       shutdownGraceTime,
       ...options.worker,

@@ -48,7 +48,7 @@ export async function refusalOf(run: Run, kind: CallKind, stop: Stop): Promise<F
 
 async function askParent(run: Run, parentId: string, ask: Ask, stop: Stop): Promise<Failure | undefined> {
   run.meter.add(2 * COST.message);
-  let alive = await run.track(tell(parentId, MESSAGES.ask, ask));
+  let alive = await run.command(tell(parentId, MESSAGES.ask, ask));
   for (let probes = 0; alive; probes++) {
     const answered = (): boolean => run.grants.has(ask.id) || stop.requested();
     if (await run.before(run.scheduler.now() + probeDelayMs(probes), answered)) {
@@ -56,7 +56,7 @@ async function askParent(run: Run, parentId: string, ask: Ask, stop: Stop): Prom
       run.grants.delete(ask.id);
       return stop.reason ?? refusal ?? undefined;
     }
-    alive = await run.track(tell(parentId, MESSAGES.probe));
+    alive = await run.command(tell(parentId, MESSAGES.probe));
   }
   return ORPHANED;
 }

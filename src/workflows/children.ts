@@ -101,7 +101,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     run.startingBytes += bytes;
     run.meter.add(COST.child, bytes);
     try {
-      const handle = await run.track(
+      const handle = await run.command(
         startChild(call.target.name, {
           workflowId: id,
           args: [null, { version: call.target.version }, start],
@@ -111,7 +111,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
         }),
       );
       liveness.watched = true;
-      void reached(handle.result()).then(() => (liveness.closed = true));
+      void reached(handle.result()).then(() => run.scheduler.arrive(() => (liveness.closed = true)));
     } catch (error) {
       // After a reset, the child that the earlier history started may still be at work. It reports here all the same.
       if ((error as Error).name !== 'WorkflowExecutionAlreadyStartedError') throw error;
@@ -135,13 +135,13 @@ async function attend(run: Run, id: string, child: Child, stop: Stop, liveness: 
     let alive: boolean;
     if (mustCancel()) {
       child.cancelled = true;
-      alive = await run.track(reached(getExternalWorkflowHandle(id).cancel()));
+      alive = await run.command(reached(getExternalWorkflowHandle(id).cancel()));
     } else if (woken) {
       const refusal = await refusalOf(run, child.asks[0]!.kind, stop).catch(failureIn);
-      alive = await run.track(tell(id, MESSAGES.grant, child.asks.shift()!.id, refusal ?? null));
+      alive = await run.command(tell(id, MESSAGES.grant, child.asks.shift()!.id, refusal ?? null));
     } else {
       probes++;
-      alive = await run.gate(Stop.NEVER, () => run.track(tell(id, MESSAGES.probe)));
+      alive = await run.gate(Stop.NEVER, () => run.command(tell(id, MESSAGES.probe)));
     }
     // A child closes only once its report is in this history, so the report comes before this failure.
     if (!alive) liveness.closed = true;

@@ -31,7 +31,8 @@ export function execute(input: unknown, options?: WireOptions | null, start?: St
       resume?.state ?? firstState(input, options ?? {}, start ?? { format: FORMAT }),
       resume?.journal,
     );
-    cancelRequested.catch(() => run.stop.trigger({ code: 'cancelled', message: 'The run was cancelled.' }));
+    const cancel = (): void => run.stop.trigger({ code: 'cancelled', message: 'The run was cancelled.' });
+    cancelRequested.catch(() => run.scheduler.arrive(cancel));
     listen(run);
     void limitDraining(run);
     const failure = await Promise.race([work(run).then(() => undefined, failureIn), upkeep(run)]);
@@ -103,7 +104,7 @@ async function carryOn(run: Run): Promise<void> {
   }
   const { segments, length } = await sealed(run);
   // Signals and decisions may have come in meanwhile, and woken tasks.
-  await run.scheduler.whenIdle(() => run.busy === 0);
+  await run.scheduler.whenIdle(() => run.busy === 0 && run.scheduler.caughtUp);
   if (!run.draining) return;
   const resume: Resume = { state, journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) } };
   if (weigh(state) + jsonBytes(resume.journal) > LIMITS.payloadBytes) return run.meter.postpone();

@@ -24,7 +24,7 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
 
   const waiter = state.parent?.id ?? state.thread?.id;
   const report: Report = { id: workflowInfo().workflowId, result: state.parent && result, conversation };
-  if (waiter !== undefined) await run.track(tell(waiter, MESSAGES.report, report));
+  if (waiter !== undefined) await run.command(tell(waiter, MESSAGES.report, report));
   if (run.busy > 0) await run.scheduler.whenIdle(() => run.busy === 0);
 
   if (state.inbox.some(({ event }) => event === undefined)) {

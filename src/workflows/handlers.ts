@@ -22,17 +22,21 @@ export function listen(run: Run): void {
   const { state } = run;
   const counted =
     <Args extends unknown[]>(handler: (...args: Args) => void) =>
-    (...args: Args): void => {
-      run.meter.add(COST.message, jsonBytes(args));
-      handler(...args);
-    };
+    (...args: Args): void =>
+      run.scheduler.arrive(() => {
+        run.meter.add(COST.message, jsonBytes(args));
+        handler(...args);
+      });
   const on = <Args extends unknown[]>(name: string, handler: (...args: Args) => void): void =>
     setHandler(defineSignal<unknown[]>(name), counted(handler) as (...args: unknown[]) => void);
 
   const decideInTurn = (decision: Decision): Promise<DecisionReply> =>
-    CancellationScope.nonCancellable(() => {
+    CancellationScope.nonCancellable(async () => {
+      let due = false;
+      run.scheduler.arrive(() => (due = true));
+      await run.scheduler.until(() => due);
       run.meter.add(COST.message, jsonBytes(decision));
-      return run.track(run.scheduler.until(() => true).then(() => decide(run, decision)));
+      return run.track(decide(run, decision));
     });
   setHandler(defineUpdate<DecisionReply, [Decision]>(MESSAGES.decide), decideInTurn);
   setHandler(defineSignal<[Decision]>(MESSAGES.decide), async (decision) => {

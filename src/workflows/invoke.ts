@@ -38,11 +38,16 @@ export interface InvokeOptions {
 type Blocked = Extract<Interruption, { status: 'blocked' }>;
 type Numbered<Reply> = Reply & { op: number };
 
-/** Quick at first, since during a rolling deploy the next worker may do. */
-const REFUSAL_DELAYS_MS = [1, 1, 1, 1, 10, 10, 50, 50, 100, 100, 250, 250, 500, 500, 1000, 1000, 1000];
-/** Refusals by which a few seconds have passed. */
-export const PATIENCE = REFUSAL_DELAYS_MS.length;
-const SHOW_BLOCKED_AFTER = 12;
+/** During a rolling deploy the next worker may do, so at first an operation is offered in bursts, a second apart. */
+const BURST = 8;
+/** Refusals by which about four seconds have passed. */
+export const PATIENCE = 5 * BURST - 1;
+const SHOW_BLOCKED_AFTER = 2 * BURST - 1;
+
+function refusalDelayMs(refusals: number): number {
+  if (refusals <= PATIENCE) return refusals % BURST === 0 ? 1000 : 0;
+  return Math.min(1000 + (refusals - PATIENCE) * 100, 60_000);
+}
 
 /**
  * One attempt at an operation. A worker that cannot start it uses up no attempt: it is offered again until one can.
@@ -70,9 +75,8 @@ export async function invoke<Name extends OperationName>(
           bulletin.blocked.set(request, reply.reason);
           run.note({ type: 'blocked', reason: reply.reason });
         }
-        const delay = REFUSAL_DELAYS_MS[refusals] ?? Math.min(refusals * 100, 60_000);
-        refusals++;
-        await run.before(scheduler.now() + delay, options.stop.requested);
+        const delay = refusalDelayMs(++refusals);
+        if (delay > 0) await run.before(scheduler.now() + delay, options.stop.requested);
       }
       local = false;
     }
@@ -179,19 +183,20 @@ async function runRegular(
   );
   run.activities++;
   run.meter.add(COST.activity, weigh(request));
+  const task = workflowInfo().historyLength;
   let over = false;
   void run.scheduler
     .until(() => over || stop.requested())
     .then(async () => {
       // A command that is cancelled in the task that made it never reaches history, and nor would its notes.
-      if (!over && notes) await run.before(0, () => over);
+      if (!over && notes && run.scheduler.lastArrivalTask <= task) await run.before(0, () => over);
       if (over) return;
       workerSinks().abort(request.op);
       scope.cancel();
     });
 
   try {
-    const reply = await run.track(activity);
+    const reply = await run.command(activity);
     run.meter.add(0, jsonBytes(reply));
     return reply;
   } catch (error) {

@@ -74,15 +74,20 @@ export class Run {
     return start();
   }
 
-  /** Waits for a command to Temporal, and holds off continue-as-new meanwhile. */
-  async track<T>(command: Promise<T>): Promise<T> {
+  /** Waits for work of the run's own, and holds off continue-as-new meanwhile. */
+  async track<T>(work: Promise<T>, deliver = (settle: () => void): void => settle()): Promise<T> {
     let settled = false;
-    const settle = (): boolean => (settled = true);
-    command.then(settle, settle);
+    const settle = (): void => deliver(() => (settled = true));
+    work.then(settle, settle);
     this.busy++;
     await this.scheduler.until(() => settled);
     this.busy--;
-    return command;
+    return work;
+  }
+
+  /** The same, for a command that Temporal answers. */
+  command<T>(answer: Promise<T>): Promise<T> {
+    return this.track(answer, this.scheduler.arrive);
   }
 
   /** False if the time `at` came before `ready`. */

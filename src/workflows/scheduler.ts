@@ -1,4 +1,4 @@
-import { CancellationScope, condition, sleep } from '@temporalio/workflow';
+import { CancellationScope, condition, sleep, workflowInfo } from '@temporalio/workflow';
 
 interface Waiter {
   ready: () => boolean;
@@ -7,13 +7,19 @@ interface Waiter {
 
 /**
  * Every wait in a run goes through here. That gives two things that plain promises do not: a moment at which all tasks
- * are known to be waiting, and an order of waking that is the same on replay however Temporal batches results.
+ * are known to be waiting, and an order of events that is the same on replay.
+ *
+ * Replay does not always repeat the order of local activities' results, among themselves or against what comes from
+ * outside. So nothing wakes while one is in flight, and what comes from outside waits until the run is at rest.
  */
 export class Scheduler {
-  /** Local activities in flight. They finish in an order that replay need not repeat, so nothing wakes until all have. */
+  /** Local activities in flight. */
   locals = 0;
+  /** Marks the workflow task whose arrivals were let in last. */
+  lastArrivalTask = 0;
   readonly #waiters = new Set<Waiter>();
   readonly #idlers = new Set<Waiter>();
+  readonly #arrivals: { task: number; apply: () => void }[] = [];
 
   /** `time.skew` is how far a test has moved the clock. */
   constructor(private readonly time: { skew: number }) {
@@ -23,6 +29,16 @@ export class Scheduler {
   now(): number {
     return Date.now() + this.time.skew;
   }
+
+  /** Nothing from outside has yet to take effect. */
+  get caughtUp(): boolean {
+    return this.#arrivals.length === 0;
+  }
+
+  /** For a signal, an update, a cancel, a timer, or the answer to a command. */
+  readonly arrive = (apply: () => void): void => {
+    this.#arrivals.push({ task: workflowInfo().historyLength, apply });
+  };
 
   until(ready: () => boolean): Promise<void> {
     return new Promise((wake) => this.#waiters.add({ ready, wake }));
@@ -43,7 +59,7 @@ export class Scheduler {
         timer
           .run(() => sleep(Math.max(1, at - this.now())))
           .then(
-            () => (fired = true),
+            () => this.arrive(() => (fired = true)),
             () => undefined,
           );
       }
@@ -55,7 +71,7 @@ export class Scheduler {
   }
 
   async #loop(): Promise<never> {
-    const firstReady = (waiters: Set<Waiter>): Waiter | undefined => {
+    const some = (waiters: Set<Waiter>): Waiter | undefined => {
       for (const waiter of waiters) if (waiter.ready()) return waiter;
       return undefined;
     };
@@ -63,17 +79,23 @@ export class Scheduler {
       // Temporal tries a condition at once, before the tasks that were just woken have had their turn.
       let armed = false;
       const something = condition(
-        () => armed && this.locals === 0 && Boolean(firstReady(this.#waiters) ?? firstReady(this.#idlers)),
+        () => armed && this.locals === 0 && (!this.caughtUp || Boolean(some(this.#waiters) ?? some(this.#idlers))),
       );
       armed = true;
       await something;
-      const woken = [...this.#waiters].filter((waiter) => waiter.ready());
-      const idler = woken.length === 0 && firstReady(this.#idlers);
-      for (const waiter of idler ? [idler] : woken) {
+      const idler = some(this.#waiters) ? undefined : (some(this.#idlers) ?? this.#letIn());
+      for (const waiter of idler ? [idler] : [...this.#waiters].filter(({ ready }) => ready())) {
         this.#waiters.delete(waiter);
         this.#idlers.delete(waiter);
         waiter.wake();
       }
     }
+  }
+
+  /** Applies what came in one workflow task. */
+  #letIn(): undefined {
+    this.lastArrivalTask = this.#arrivals[0]?.task ?? this.lastArrivalTask;
+    const later = this.#arrivals.findIndex(({ task }) => task !== this.lastArrivalTask);
+    for (const { apply } of this.#arrivals.splice(0, later < 0 ? Infinity : later)) apply();
   }
 }
