@@ -26,6 +26,7 @@ export class Access {
   /** Marks the caller's runs, and filters for them. */
   readonly metadata?: JsonObject;
   readonly by?: string;
+  readonly canDecide: boolean;
 
   constructor(
     { app, definitions, operator }: Exposure,
@@ -37,6 +38,7 @@ export class Access {
     this.operator = operator && !caller;
     this.metadata = caller && { owner: caller.owner };
     this.by = caller && (caller.by ?? caller.owner);
+    this.canDecide = !caller || caller.canDecide === true;
   }
 
   definition(name: string): Definition {

@@ -6,7 +6,8 @@ import type { RunHandle, Thread } from '../client/types';
 import { type Access, digestOf } from './access';
 import { inputOf, type UiMessage, uiMessage, uiMessagesOf } from './chat-messages';
 import { answersIn, chatStream } from './chat-stream';
-import { type Route, route } from './route';
+import { CANNOT_DECIDE, refusal } from './errors';
+import { type Call, type Route, route } from './route';
 
 /** Someone else decided first. Their decision holds, and the stream shows it. */
 function unlessDecided(error: unknown): void {
@@ -32,15 +33,17 @@ async function passOver({ by }: Access, thread: Thread<Json>, run: RunHandle, si
 }
 
 /** An assistant message's id is that of its run. */
-async function decide(access: Access, message: UiMessage): Promise<RunHandle> {
+async function decide(call: Pick<Call, 'access' | 'request'>, message: UiMessage): Promise<Response> {
+  const { access } = call;
   const answers = answersIn(message);
   if (message.role !== 'assistant' || answers.length === 0)
     throw new PerdureError('invalid_input', "The last message must be the user's, or hold answers to approvals.");
   const run = await access.run(message.id);
+  if (!access.canDecide) return refusal(CANNOT_DECIDE);
   const { by } = access;
   for (const { id, approved, reason } of answers)
     await (approved ? run.approve(id, { by }) : run.reject(id, reason, { by })).catch(unlessDecided);
-  return run;
+  return chatStream(call, run, { held: message });
 }
 
 export const chatRoutes: Route[] = [
@@ -61,8 +64,9 @@ export const chatRoutes: Route[] = [
       const thread = access.thread(parameters.agent, body.id);
       // The thread has the conversation, so whatever else the client says of the past is ignored.
       const message = body.messages.find(({ id }) => id === body.messageId) ?? body.messages.at(-1)!;
-      if (message.role !== 'user') return chatStream(call, await decide(access, message), { held: message });
+      if (message.role !== 'user') return decide(call, message);
       const run = await ask(access, thread, message, body.trigger === 'regenerate-message');
+      if (!access.canDecide) return chatStream(call, run);
       return chatStream(call, run, { before: (signal) => passOver(access, thread, run, signal) });
     },
   }),

@@ -12,10 +12,14 @@ interface ChatOptions {
 }
 
 /**
- * A run as one assistant message, up to its end or until it waits only for approvals. The run is always read from its
+ * A run as one assistant message, up to its end or until it waits only for the caller's approvals. The run is always read from its
  * start, so any server can answer.
  */
-async function* chunksOf(run: RunHandle, signal: AbortSignal, { held, before }: ChatOptions): AsyncGenerator<Chunk> {
+async function* chunksOf(
+  run: RunHandle,
+  signal: AbortSignal,
+  { held, before, canDecide }: ChatOptions & { canDecide: boolean },
+): AsyncGenerator<Chunk> {
   const chunks = new ChatChunks();
   const parts = held?.parts ?? [];
   const shown = new Set(parts.map(({ toolCallId }) => toolCallId));
@@ -27,7 +31,7 @@ async function* chunksOf(run: RunHandle, signal: AbortSignal, { held, before }: 
   let writing = !held;
   const isNew = ({ type, toolCallId, approvalId }: Chunk): boolean => {
     if (type === 'tool-input-available') return !shown.has(toolCallId);
-    if (type === 'tool-approval-request') return !asked.has(approvalId as string);
+    if (type === 'tool-approval-request') return canDecide && !asked.has(approvalId as string);
     if (/^(text|reasoning)-/.test(type)) return writing;
     return caughtUp || !type.endsWith('-step');
   };
@@ -44,7 +48,7 @@ async function* chunksOf(run: RunHandle, signal: AbortSignal, { held, before }: 
     caughtUp ||= event.type === 'approval' && answered.has(event.id);
 
     const { awaited } = chunks;
-    if (!caughtUp || awaited.length === 0 || awaited.some((id) => answered.has(id))) continue;
+    if (!canDecide || !caughtUp || awaited.length === 0 || awaited.some((id) => answered.has(id))) continue;
     // An approval that is read from history may have been decided since.
     const pending = new Set((await run.pending()).map(({ id }) => id));
     if (!awaited.every((id) => pending.has(id))) continue;
@@ -65,7 +69,8 @@ export function chatStream(
   return eventStream(call, {
     headers: { 'x-vercel-ai-ui-message-stream': 'v1' },
     async *frames(signal) {
-      for await (const chunk of chunksOf(run, signal, options)) yield { data: JSON.stringify(chunk) };
+      for await (const chunk of chunksOf(run, signal, { ...options, canDecide: call.access.canDecide }))
+        yield { data: JSON.stringify(chunk) };
       if (!signal.aborted) yield { data: '[DONE]' };
     },
     failed: ({ code, message }) => ({ data: JSON.stringify({ type: 'error', errorText: `${code}: ${message}` }) }),

@@ -7,6 +7,12 @@ export interface HttpFailure {
   message: string;
 }
 
+export const CANNOT_DECIDE: HttpFailure = {
+  status: 403,
+  code: 'forbidden',
+  message: 'This caller may not approve, reject, answer or signal. To let it, have authorize give canDecide: true.',
+};
+
 const STATUSES: Partial<Record<ErrorCode, number>> = {
   invalid_input: 400,
   not_found: 404,

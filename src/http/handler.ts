@@ -5,7 +5,7 @@ import { idOf, isDefinition } from '../agent/definition';
 import { PerdureError } from '../agent/errors';
 import { backendOf } from '../client/app';
 import { Access, type Exposure } from './access';
-import { httpFailureOf, refusal } from './errors';
+import { CANNOT_DECIDE, httpFailureOf, refusal } from './errors';
 import { createGate } from './gate';
 import type { Handler, HandlerOptions, Identity } from './options';
 import { checked, readJson, type Route } from './route';
@@ -13,6 +13,7 @@ import { routeTable } from './routes';
 
 const KEYS = 'app expose token authorize context basePath allowedHosts allowedOrigins maxBodyBytes operator fallback';
 const MAX_BODY_BYTES = 4 * 1024 * 1024;
+const NOT_OPERATOR = { status: 403, code: 'forbidden', message: 'Only the master token may use this route.' } as const;
 
 type Environment = { Variables: { access: Access } };
 
@@ -29,10 +30,12 @@ export function createHandler<Caller extends Identity = Identity>(options: Handl
   const gate = createGate(options, warn);
 
   const serve = async (route: Route, { req, var: { access } }: Context<Environment>): Promise<Response> => {
-    if (route.operator && !access.operator) {
+    const forbidden =
+      (route.operator && !access.operator && NOT_OPERATOR) || (route.decides && !access.canDecide && CANNOT_DECIDE);
+    if (forbidden) {
       // Another owner's run is a 404 here as everywhere.
       await access.run(req.param('id')!);
-      return refusal({ status: 403, code: 'forbidden', message: 'Only the master token may use this route.' });
+      return refusal(forbidden);
     }
     const reply = await route.handle({
       access,

@@ -7,6 +7,8 @@ import type { App } from '../client/types';
 export interface Identity {
   /** The caller reaches only the runs and threads of this owner: a user's id, or a team's. */
   owner: string;
+  /** Whether the caller may approve, reject, answer and signal in those runs. Default: false. */
+  canDecide?: boolean;
   /** Recorded with the caller's decisions. Default: `owner`. */
   by?: string;
 }

@@ -31,6 +31,7 @@ export const pendingRoutes: Route[] = [
   route({
     name: 'approve',
     method: 'post',
+    decides: true,
     path: '/runs/:id/pending/:item/approve',
     summary: 'Approve a call, as it is or with other arguments',
     body: z.strictObject({ input: schemas.json.optional() }),
@@ -41,6 +42,7 @@ export const pendingRoutes: Route[] = [
   route({
     name: 'reject',
     method: 'post',
+    decides: true,
     path: '/runs/:id/pending/:item/reject',
     summary: 'Reject a call or a question',
     body: z.strictObject({ reason: z.string().max(4000).optional() }),
@@ -51,6 +53,7 @@ export const pendingRoutes: Route[] = [
   route({
     name: 'answer',
     method: 'post',
+    decides: true,
     path: '/runs/:id/pending/:item/answer',
     summary: 'Answer a question',
     body: z.strictObject({ value: schemas.json.refine((value) => value !== undefined, 'expected the answer') }),

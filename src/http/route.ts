@@ -30,6 +30,8 @@ export interface Route<Path extends string = string, Body = unknown, Query = unk
   query?: z.ZodType<Query>;
   response: z.ZodType | 'events';
   operator?: true;
+  /** Settles something that a run waits for, which a caller may do only with `canDecide`. */
+  decides?: boolean;
   /** Gives a response, or a value to send as JSON. Nothing is sent as `{}`. */
   handle(call: Call<Path, Body, Query>): unknown;
 }

@@ -139,6 +139,7 @@ export const runRoutes: Route[] = [
   route({
     name: 'signalRun',
     method: 'post',
+    decides: true,
     path: '/runs/:id/signal',
     summary: "Deliver an event to a workflow's waitFor node",
     body: z.strictObject({ event: z.string().min(1).max(256), payload: schemas.json.optional() }),

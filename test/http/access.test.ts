@@ -108,6 +108,26 @@ test("an unexposed child's approval is decided through the top run, in the calle
   expect(refunds).toEqual([7]);
 });
 
+test('an owner sees what waits in its run, and without canDecide settles none of it', async () => {
+  const guest = { token: 'guest-ann' };
+  const id = await site.start('support', 'delegate', guest);
+  const item = await site.pending(id, guest);
+  const approval = { type: 'tool-refund', state: 'approval-responded', approval: { id: item.id, approved: true } };
+  const attempts = {
+    [`/runs/${id}/pending/${item.id}/approve`]: { input: { order: 9 } },
+    [`/runs/${id}/pending/${item.id}/reject`]: {},
+    [`/runs/${id}/pending/${item.id}/answer`]: { value: 1 },
+    [`/runs/${id}/signal`]: { event: 'arrived' },
+    '/chat/support': { id: 'any', messages: [{ id, role: 'assistant', parts: [approval] }] },
+  };
+  for (const [path, body] of Object.entries(attempts))
+    expect(await site.post(path, body, guest)).toEqual(refused(403, 'forbidden', 'canDecide'));
+
+  await site.post(`/runs/${id}/pending/${item.id}/approve`, {}, master);
+  await site.app.get(id).result();
+  expect(refunds).toEqual([7]);
+});
+
 test('context comes from the server, and from a caller only if that is an operator', async () => {
   const body = { name: 'echo', input: { n: 1 }, wait: true };
   const run = async (operator: boolean, token: string, context?: object) => {

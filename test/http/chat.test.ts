@@ -8,13 +8,13 @@ import {
   validateUIMessages,
 } from 'ai';
 import { eventually, latch } from '../support/harness';
-import { MARKUP, refunds, refused, script, useSite } from './site';
+import { MARKUP, MASTER, refunds, refused, script, useSite } from './site';
 
 const site = useSite();
 
 /** What `useChat` wraps, with its state in a plain object. */
 class Chat extends AbstractChat<UIMessage> {
-  constructor(id: string = randomUUID(), messages: UIMessage[] = []) {
+  constructor(id: string = randomUUID(), messages: UIMessage[] = [], token = 'user-ann') {
     const state = {
       status: 'ready' as const,
       error: undefined,
@@ -24,7 +24,7 @@ class Chat extends AbstractChat<UIMessage> {
       replaceMessage: (index: number, message: UIMessage) => void (state.messages[index] = state.snapshot(message)),
       snapshot: <T>(value: T): T => value && JSON.parse(JSON.stringify(value)),
     };
-    const headers = { authorization: 'Bearer user-ann' };
+    const headers = { authorization: `Bearer ${token}` };
     const transport = new DefaultChatTransport({ api: `${site.server.url}/api/chat/support`, headers });
     super({ id, state, transport, sendAutomaticallyWhen: lastAssistantMessageIsCompleteWithApprovalResponses });
   }
@@ -194,4 +194,21 @@ test('a request that is sent twice is answered once, and one with nothing to ans
   expect(site.provider.requests).toHaveLength(1);
   body.messages[0].role = 'system';
   expect(await site.post('/chat/support', body)).toEqual(refused(400, 'invalid_input', 'last message'));
+});
+
+test.each([
+  ['delegate', 'approve', 'tool-refund output-available', [7]],
+  ['refund', 'reject', 'tool-refund output-denied', []],
+])('a chat that cannot decide asks to %s, and streams on once staff %s', async (text, action, part, paid) => {
+  const guest = { token: `guest-${action}` };
+  const chat = new Chat(undefined, [], guest.token);
+  const sending = chat.sendMessage({ text });
+  const item = await eventually(async () => (await site.get('/pending', guest)).body[0]);
+  await eventually(() => chat.shown.includes('tool-refund input-available'));
+  expect(chat.status).toBe('streaming');
+
+  await site.post(`/runs/${item.rootId}/pending/${item.id}/${action}`, {}, { token: MASTER });
+  await sending;
+  expect(chat.shown).toEqual(expect.arrayContaining([part, expect.stringMatching(/^Done/)]));
+  expect(refunds).toEqual(paid);
 });

@@ -14,7 +14,7 @@ beforeAll(() => {
      export const greet = workflow({ name: 'greet' }).output(({ context }) => 'Hello, ' + context.user);
      export const held = workflow({ name: 'held' }).waitFor('go');
      export const internal = workflow({ name: 'internal' }).output(() => 1);
-     export const http = { expose: [greet, held], context: () => ({ user: 'Ann' }) };`,
+     export const http = { expose: [greet, held], context: () => ({ user: 'Ann' }), fallback: () => new Response('A page') };`,
   );
 });
 afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
@@ -49,6 +49,7 @@ test('serve listens on loopback with a token of its own making, and stops with a
   const url = await served.url();
   const token = /Token: (\S+)/.exec(served.output)![1];
   expect(url).toMatch(/^http:\/\/127\.0\.0\.1:\d+\/api$/);
+  expect(await (await fetch(new URL('/', url))).text()).toBe('A page');
   expect((await start(url, 'wrong', { name: 'greet' })).error.code).toBe('unauthorized');
   expect((await start(url, token, { name: 'internal' })).error.code).toBe('not_found');
 

@@ -49,7 +49,7 @@ interface Sent {
   signal?: AbortSignal;
 }
 
-/** One app and one server for a file. The token `user-ann` is the owner `ann`. */
+/** One app and one server for a file. The token `user-ann` is the owner `ann`; `guest-ann` is too, and cannot decide. */
 export function useSite(options: Partial<HandlerOptions> = {}) {
   const site = {
     app: undefined as unknown as App,
@@ -62,7 +62,10 @@ export function useSite(options: Partial<HandlerOptions> = {}) {
         app: site.app,
         expose: [support, frugal, echo, review, parcel],
         token: MASTER,
-        authorize: (token) => (token.startsWith('user-') ? { owner: token.slice(5) } : undefined),
+        authorize: (token) =>
+          /^(user|guest)-/.test(token)
+            ? { owner: token.replace(/^\w+-/, ''), canDecide: token.startsWith('user-') || undefined }
+            : undefined,
         ...options,
         ...more,
       }),

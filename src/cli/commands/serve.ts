@@ -16,7 +16,8 @@ interface Flags {
   worker: boolean;
 }
 
-const HTTP_KEYS = 'expose token authorize context basePath allowedHosts allowedOrigins maxBodyBytes'.split(' ');
+const HTTP_KEYS =
+  'expose token authorize context basePath allowedHosts allowedOrigins maxBodyBytes operator fallback'.split(' ');
 
 function portOf(text: string): number {
   if (/^\d+$/.test(text) && Number(text) <= 65_535) return Number(text);
