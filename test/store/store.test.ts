@@ -1,58 +1,21 @@
-import { type ChildProcess, spawn } from 'node:child_process';
 import { createHash, randomBytes } from 'node:crypto';
-import { once } from 'node:events';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CreateBucketCommand, PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
-import { freePort } from '../../src/server/ports';
+import { PutObjectCommand } from '@aws-sdk/client-s3';
 import { openStore, type Store } from '../../src/store';
-import { ensureProgram } from '../support/programs';
+import { startS3 } from '../support/s3';
 
 const root = fs.mkdtempSync(join(tmpdir(), 'perdure-store-'));
-let seaweed: ChildProcess | undefined;
-let s3: S3Client;
+let s3: Awaited<ReturnType<typeof startS3>>;
 
 beforeAll(async () => {
-  const weed = await ensureProgram('weed', 'seaweedfs');
-  const ports = new Set<number>();
-  while (ports.size < 8) ports.add(await freePort());
-  const names = ['s3', 'master', 'volume', 'filer'].flatMap((part) => [`${part}.port`, `${part}.port.grpc`]);
-  const credentials = { AWS_ACCESS_KEY_ID: 'test-key', AWS_SECRET_ACCESS_KEY: 'test-secret' };
-  seaweed = spawn(
-    weed,
-    [
-      ...'server -s3 -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false -s3.port.iceberg=0'.split(' '),
-      ...'-master.peers=none -master.volumeSizeLimitMB=64 -volume.max=20 -volume.minFreeSpace=0'.split(' '),
-      `-dir=${root}`,
-      `-filer.localSocket=${root}/filer.sock`,
-      `-s3.localSocket=${root}/s3.sock`,
-      ...[...ports].map((port, index) => `-${names[index]}=${port}`),
-    ],
-    { cwd: root, env: credentials, stdio: 'ignore' },
-  );
-  Object.assign(process.env, credentials, {
-    AWS_ENDPOINT_URL: `http://127.0.0.1:${[...ports][0]}`,
-    AWS_EC2_METADATA_DISABLED: 'true',
-    AWS_CONFIG_FILE: join(root, 'none'),
-    AWS_SHARED_CREDENTIALS_FILE: join(root, 'none'),
-  });
-  s3 = new S3Client({ region: 'us-east-1', forcePathStyle: true });
-  for (let tries = 0; ; tries++) {
-    try {
-      await s3.send(new CreateBucketCommand({ Bucket: 'blobs' }));
-      break;
-    } catch (error) {
-      if (tries > 200 || seaweed.exitCode !== null) throw error;
-      await sleep(200);
-    }
-  }
+  s3 = await startS3(root, 'blobs');
 }, 600_000);
 
 afterAll(async () => {
-  s3?.destroy();
-  if (seaweed?.kill('SIGKILL')) await once(seaweed, 'exit');
+  await s3?.stop();
   fs.rmSync(root, { recursive: true });
 });
 
@@ -75,7 +38,7 @@ describe.each([
     kind: 'S3',
     locate: (name: string) => `s3://blobs/${name}`,
     overwrite: (name: string, hash: string) =>
-      s3.send(new PutObjectCommand({ Bucket: 'blobs', Key: `${name}/v1/${hash}`, Body: 'other' })),
+      s3.client.send(new PutObjectCommand({ Bucket: 'blobs', Key: `${name}/v1/${hash}`, Body: 'other' })),
   },
 ])('the $kind store', ({ locate, overwrite }) => {
   const bytes = Buffer.from('a value');
