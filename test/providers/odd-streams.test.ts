@@ -120,3 +120,9 @@ describe('Responses', () => {
     expect(canned.received.at(-1)!.body.input[1]).toEqual({ type: 'message', role: 'assistant', content: 'Hello' });
   });
 });
+
+test('a response that fails for its data residency is not retried', async () => {
+  const error = { code: 'data_residency_mismatch', message: 'Wrong region.' };
+  canned.events([{ type: 'response.failed', response: { status: 'failed', error } }]);
+  expect((await canned.fault('openai')).kind).toBe('rejected');
+});

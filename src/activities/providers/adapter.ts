@@ -2,6 +2,7 @@ import { textOf, type ReplyPart } from '../../agent/messages';
 import type { ModelCallContext, ModelFault, ModelReply, ModelRequest, Provider, TokenUsage } from '../../agent/model';
 import type { Endpoint } from './endpoints';
 import { failure, toFault } from './faults';
+import { stalled } from './fetch';
 import { restoreText, type WireSchema } from './schemas';
 import { isFields, parseJson, wellFormed, type Fields } from './values';
 
@@ -90,14 +91,12 @@ export function toProvider(adapter: Adapter, { name, idleTimeoutMs }: Endpoint):
       const { data, response } = await adapter.open(body, controller.signal);
       await requireStream(response);
       began = true;
+      // From here on, the fetch notices a stall.
+      clearTimeout(timer);
       for await (const event of data as AsyncIterable<unknown>) {
         const wasFinished = reader.finished;
         reader.read(event);
-        if (reader.finished === wasFinished) timer.refresh();
-        else {
-          clearTimeout(timer);
-          timer = setTimeout(abort, Math.min(idleTimeoutMs, CLOSING_TIMEOUT_MS));
-        }
+        if (reader.finished && !wasFinished) timer = setTimeout(abort, Math.min(idleTimeoutMs, CLOSING_TIMEOUT_MS));
       }
     } catch (error) {
       thrown = error;
@@ -114,7 +113,7 @@ export function toProvider(adapter: Adapter, { name, idleTimeoutMs }: Endpoint):
     });
     if (!finished) {
       if (signal.aborted) return fault('It was cancelled.');
-      if (controller.signal.aborted) return fault(`The stream stalled: nothing arrived for ${idleTimeoutMs} ms.`);
+      if (controller.signal.aborted) return fault(stalled(idleTimeoutMs));
       return fault(thrown ?? 'The stream ended before the reply was complete.');
     }
     let reply: ReturnType<Reader['reply']>;

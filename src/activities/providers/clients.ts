@@ -2,6 +2,7 @@ import type Anthropic from '@anthropic-ai/sdk';
 import type OpenAI from 'openai';
 import type { APIError } from 'openai';
 import type { Endpoint } from './endpoints';
+import { createFetch } from './fetch';
 import { isFields } from './values';
 
 /**
@@ -17,10 +18,17 @@ function headersFor(endpoint: Endpoint, vendor: 'openai' | 'anthropic'): Record<
   return { ...headers, Authorization: endpoint.apiKey ? `Bearer ${endpoint.apiKey}` : null, ...endpoint.headers };
 }
 
-function commonOptions(endpoint: Endpoint): { apiKey: string; baseURL: string; maxRetries: number; timeout: number } {
+function commonOptions(endpoint: Endpoint): {
+  apiKey: string;
+  baseURL: string;
+  maxRetries: number;
+  timeout: number;
+  fetch: typeof fetch;
+} {
   // Without some key, an SDK would look for its vendor's own.
   const apiKey = endpoint.apiKey ?? 'none';
-  return { apiKey, baseURL: endpoint.baseUrl, maxRetries: 0, timeout: endpoint.idleTimeoutMs };
+  const timeout = endpoint.idleTimeoutMs;
+  return { apiKey, baseURL: endpoint.baseUrl, maxRetries: 0, timeout, fetch: createFetch(timeout) };
 }
 
 export async function openAiClient(endpoint: Endpoint): Promise<OpenAI> {
@@ -34,7 +42,12 @@ export async function openAiClient(endpoint: Endpoint): Promise<OpenAI> {
       headers: Headers,
     ): APIError {
       const first: unknown = Array.isArray(body) ? body[0] : body;
-      return super.makeStatusError(status, isFields(first) && first.error ? first : { error: first }, text, headers);
+      return super.makeStatusError(
+        status,
+        isFields(first) && first.error ? first : { error: first ?? text },
+        text,
+        headers,
+      );
     }
   }
   return new Client({

@@ -10,7 +10,7 @@ export interface ProviderSettings {
   baseUrl?: string;
   /** Sent with every request. */
   headers?: Record<string, string>;
-  /** How long to wait for a stream's next event. Default: `PERDURE_STREAM_IDLE_TIMEOUT_MS`, then ten minutes. */
+  /** How long a call may be silent. A ping counts as a sign of life. Default: `PERDURE_STREAM_IDLE_TIMEOUT_MS`, then ten minutes. */
   idleTimeoutMs?: number;
 }
 
@@ -36,7 +36,7 @@ export const BUILT_INS = new Map<string, Pick<ProviderSettings, 'protocol' | 'ba
 ]);
 
 const IDLE_VARIABLE = 'PERDURE_STREAM_IDLE_TIMEOUT_MS';
-/** A reasoning model can think for minutes between two events. */
+/** A reasoning model can think for minutes without a word. */
 const DEFAULT_IDLE_TIMEOUT_MS = 600_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -97,5 +97,12 @@ export function resolveEndpoint(name: string, settings: ProviderSettings, env: N
     );
     headers[header] = value.trim();
   }
-  return { name, protocol, apiKey, baseUrl, headers, idleTimeoutMs: Math.min(idleTimeoutMs, LONGEST_TIMER_MS) };
+  return {
+    name,
+    protocol,
+    apiKey,
+    baseUrl,
+    headers,
+    idleTimeoutMs: Math.min(Math.ceil(idleTimeoutMs), LONGEST_TIMER_MS),
+  };
 }

@@ -22,7 +22,7 @@ const STATUS_BY_CODE: [RegExp, number][] = [
   [/permission/, 403],
   [/not_found_error|model_not_found/, 404],
   [/request_too_large/, 413],
-  [/invalid|image|policy|unsupported/, 400],
+  [/invalid|image|policy|unsupported|mismatch/, 400],
 ];
 const MAX_DETAIL_LENGTH = 2000;
 
@@ -77,6 +77,12 @@ export function toFault(thrown: unknown, provider: string): ModelFault {
   // Groq answers 413 to a request over the tokens-per-minute limit.
   const throttled = status === 429 || (status === 413 && /rate_limit|per minute/i.test(`${codes} ${detail}`));
   if (!throttled && (status === 413 || OVERFLOW.test(`${codes} ${detail}`))) return fault('overflow');
+
+  if (status !== undefined && status >= 300 && status < 400)
+    return fault(
+      'config',
+      `Redirects are not followed: set ${variableOf(provider, 'BASE_URL')} to the final address. `,
+    );
 
   const delay = retryAfterMs(headers);
   const usual = status === undefined || status >= 500 || [408, 409, 429].includes(status);
