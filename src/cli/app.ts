@@ -1,6 +1,9 @@
+import { existsSync } from 'node:fs';
 import { connect, launch } from '..';
+import { PerdureError } from '../agent/errors';
 import type { ClientOptions } from '../client/backend';
 import type { App } from '../client/types';
+import { resolveSettings } from '../config/settings';
 import type { LaunchOptions } from '../worker/options';
 import { note, warn } from './output';
 
@@ -10,6 +13,14 @@ const SLOW_CLOSE_MS = 1500;
 export async function withClient<T>(use: (app: App) => Promise<T>, options?: ClientOptions): Promise<T> {
   const app = await connect({ onWarning: warn, ...options });
   return use(app).finally(() => app.close());
+}
+
+/** The same for a command about earlier runs, to which a new, empty server would give a false answer. */
+export async function withExisting<T>(use: (app: App) => Promise<T>, options?: ClientOptions): Promise<T> {
+  const { address, home } = resolveSettings(options);
+  if (address || existsSync(home)) return withClient(use, options);
+  const remedy = "Run this in your project's folder, or set PERDURE_HOME or TEMPORAL_ADDRESS.";
+  throw new PerdureError('not_found', `Nothing has run here: there is no ${home}. ${remedy}`);
 }
 
 /** Launches a client and a worker, and closes them afterwards. */

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { App } from '../client/types';
 import type { ConnectOptions } from '../config/settings';
-import { withClient } from './app';
+import { withExisting } from './app';
 import { type LoadedModule, loadModule } from './module';
 import { JSON_OPTION, reserveStdout, shellCommand } from './output';
 
@@ -39,7 +39,7 @@ export async function loadIfGiven(file: string | undefined): Promise<LoadedModul
 
 export async function withSession(flags: ClientFlags, use: (session: Session) => Promise<void>): Promise<void> {
   const loaded = await loadIfGiven(flags.module);
-  await withClient((app) => use({ app, loaded }), loaded?.options);
+  await withExisting((app) => use({ app, loaded }), loaded?.options);
 }
 
 /** A `perdure` command to paste into a shell, spelt as the user called this one. */

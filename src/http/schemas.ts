@@ -50,7 +50,7 @@ const tokensUsed = z.object({
 const totals = { tokensUsed, usageComplete: z.boolean(), estimatedCostUsd: z.number().nullable() };
 const object = z.record(z.string(), json);
 
-export const runResult = z.union([
+const runResult = z.union([
   z
     .looseObject({
       success: z.boolean(),

@@ -40,7 +40,7 @@ export async function startFor(
 }
 
 /** The run would refuse the same input, but only after the caller had been told that it started. */
-async function checkInput(definition: Definition, input: unknown): Promise<void> {
+export async function checkInput(definition: Definition, input: unknown): Promise<void> {
   if (definition.kind === 'agent') return void partsOf(input);
   const parsed = await parse(definition.options.input, input);
   if (!parsed.ok)

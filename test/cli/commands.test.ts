@@ -37,12 +37,16 @@ test('with the embedded server and no worker, start says so, and a later worker 
 test('pending items are listed, and decided by their id alone or with their run', async () => {
   harness.provider.respond(({ turn, last }) => (turn ? last : { calls: [{ name: 'refund', input: { amount: 25 } }] }));
   const app = await harness.serve([support, review]);
-  const runs = [await app.start(support, 'One'), await app.start(support, 'Two'), await app.start(review, null)];
+  const runs = [
+    await app.start(support, 'One', { metadata: { owner: 'ann' } }),
+    await app.start(support, 'Two'),
+    await app.start(review, null),
+  ];
   const [edited, rejected, asked] = await Promise.all(runs.map(async (run) => (await pendingOf(run))[0].id));
   await pendingOf(app, 3);
-  expect((await cli.run(['pending'])).stdout).toContain(
-    `perdure answer ${runs[2].id} ${asked} '{"ok":false,"stars":0}'`,
-  );
+  const listing = (await cli.run(['pending'])).stdout;
+  expect(listing).toContain(`${runs[0].id}, {"owner":"ann"}, since`);
+  expect(listing).toContain(`perdure answer ${runs[2].id} ${asked} '{"ok":false,"stars":0}'`);
   expect((await cli.run(['show', runs[2].id])).stdout).toMatch(/status +waiting.*verdict +running.*Ship it\?/s);
   expect(await cli.run(['answer', asked, '{"ok":true,"stars":9}'])).toMatchObject({
     code: 2,
@@ -134,6 +138,24 @@ test('a schedule is created, triggered, paused, resumed and deleted', async () =
   await cli.run(['schedule', 'delete', id]);
   await expect(app.schedules.get(id)).rejects.toMatchObject({ code: 'not_found' });
 });
+
+test('a schedule whose input the module refuses is not created', async () => {
+  const args = ['schedule', 'create', 'unfit', 'total', '{"prices":"4"}', '--every', '1d', '--module', 'shop.ts'];
+  expect(await cli.run(args)).toMatchObject({ code: 2, stderr: expect.stringContaining('prices') });
+  await expect((await harness.connect()).schedules.get('unfit')).rejects.toMatchObject({ code: 'not_found' });
+});
+
+test.each([[['pending']], [['check', 'shop.ts']]])(
+  '%j where nothing has run says so, and makes no server',
+  async (args) => {
+    const home = path.join(cli.folder, 'elsewhere');
+    expect(await cli.run(args, { env: { TEMPORAL_ADDRESS: undefined, PERDURE_HOME: home } })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('Nothing has run here'),
+    });
+    expect(existsSync(home)).toBe(false);
+  },
+);
 
 test("doctor finds the worker on the queue of a module's config, and never prints a key", async () => {
   cli.write(

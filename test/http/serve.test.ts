@@ -19,9 +19,9 @@ beforeAll(() => {
 });
 afterEach(() => children.splice(0).forEach((child) => child.kill('SIGKILL')));
 
-function serve(flags: string[], env: Record<string, string>) {
+function serve(flags: string[], env: Record<string, string>, module = file) {
   const main = path.join(__dirname, '../../dist/src/cli/main.js');
-  const child = spawn(process.execPath, [main, 'serve', file, ...flags], {
+  const child = spawn(process.execPath, [main, 'serve', module, ...flags], {
     cwd: path.dirname(file),
     env: { ...process.env, PERDURE_TOKEN: '', ...env },
   });
@@ -68,4 +68,15 @@ test('serve refuses a port that is no number', async () => {
   const served = serve(['--port', 'web'], {});
   expect(await served.exited).toEqual([2, null]);
   expect(served.output).toContain('A port is a whole number');
+});
+
+test('a module that lets other callers in must say what they may start', async () => {
+  const open = path.join(path.dirname(file), 'served-to-all.ts');
+  writeFileSync(
+    open,
+    `export { internal } from './served'; export const http = { authorize: () => ({ owner: 'a' }) };`,
+  );
+  const served = serve(['--port', '0'], {}, open);
+  expect(await served.exited).toEqual([2, null]);
+  expect(served.output).toContain('it needs expose');
 });

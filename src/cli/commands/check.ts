@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { checkDeploy } from '../../client/check';
-import { withClient } from '../app';
+import { withExisting } from '../app';
 import { EXIT } from '../exit';
 import { loadModule } from '../module';
 import { JSON_OPTION, paint, print, printJson, reserveStdout, safe } from '../output';
@@ -9,7 +9,7 @@ export function define(command: Command): void {
   command.option(...JSON_OPTION).action(async (file: string, { json }: { json?: true }) => {
     reserveStdout();
     const { options } = await loadModule(file);
-    const report = await withClient((app) => checkDeploy(app, options.definitions), options);
+    const report = await withExisting((app) => checkDeploy(app, options.definitions), options);
     if (!report.ok) process.exitCode = EXIT.failed;
     if (json) return printJson(report);
 

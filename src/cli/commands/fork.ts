@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { PerdureError } from '../../agent/errors';
 import type { ForkOptions } from '../../client/fork';
-import { withClient, withWorker } from '../app';
+import { withExisting, withWorker } from '../app';
 import { EXIT, interruption } from '../exit';
 import { addRunFlags, type RunFlags, runOptionsOf } from '../flags';
 import { exitCodeOf, printTotals } from '../outcome';
@@ -32,7 +32,7 @@ async function fork(source: string, flags: Flags): Promise<void> {
   const options: ForkOptions = { at, model, instructions, id, ...limits };
   const loaded = await loadIfGiven(flags.module);
   if (!loaded) {
-    return withClient(async (app) => {
+    return withExisting(async (app) => {
       await warnIfNoWorker({ app }, 'A fork needs one, which --module <file> provides.');
       const handle = await app.get(source).fork(options);
       confirm(json, { id: handle.id }, oneLine(handle.id));

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { ScheduleOptions, ScheduleSummary } from '../../client/types';
+import { checkInput } from '../../http/start';
 import { withClient } from '../app';
 import { addInputFlags, addRunFlags, parseDuration, type RunFlags, runOptionsOf } from '../flags';
 import { type Cell, formatTime, heading, printTable } from '../format';
@@ -52,12 +53,16 @@ export function define(command: Command): void {
 async function create(id: string, name: string, argument: string | undefined, flags: CreateFlags): Promise<void> {
   const { cron, every, timeZone, overlap } = flags;
   const loaded = await loadIfGiven(flags.module);
-  const input = await readInput(argument, flags, loaded && findDefinition(loaded, name));
+  const definition = loaded && findDefinition(loaded, name);
+  const input = await readInput(argument, flags, definition);
+  if (definition) await checkInput(definition, input);
   await withClient(async (app) => {
     const timing = { cron, every, timeZone, overlap };
     const schedule = await app.schedules.create({ ...runOptionsOf(flags), ...timing, id, target: name, input });
     if (flags.json) printJson(schedule);
     else printSchedules([schedule]);
+    if (!definition)
+      note('The name and the input are not checked until it fires. With --module, they are checked now.');
     await warnIfNoWorker({ app, loaded }, 'The schedule is saved, and its runs need one.');
   }, loaded?.options);
 }

@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { isDefinition } from '../../agent/definition';
 import { checkKeys } from '../../agent/checks';
+import { PerdureError } from '../../agent/errors';
 import type { App } from '../../client/types';
 import { createHandler, type HandlerOptions, listen } from '../../http';
 import { withClient } from '../app';
@@ -26,8 +27,12 @@ function portOf(text: string): number {
 
 /** A module's `http` export, over a default that exposes the definitions it exports. */
 function httpOptionsOf({ exports, options }: LoadedModule): Omit<HandlerOptions, 'app'> {
-  const given = isDefinition(exports.http) ? {} : (exports.http ?? {});
+  const given = (isDefinition(exports.http) ? {} : (exports.http ?? {})) as Partial<HandlerOptions>;
   checkKeys("The module's http export", given, HTTP_KEYS);
+  if (given.authorize && !given.expose) {
+    const remedy = 'List the agents and workflows that its callers may start.';
+    throw new PerdureError('invalid_config', `The module's http export has authorize, so it needs expose. ${remedy}`);
+  }
   return { expose: options.definitions, ...given };
 }
 
