@@ -22,6 +22,8 @@ const MODULE = `
   import { workflow } from 'perdure';
   import { word } from './word';
   export const say = workflow({ name: 'say' }).output(() => word);
+  export const who = workflow({ name: 'who' }).output(({ context }) => context);
+  export const http = { context: () => ({ user: 'Ann' }) };
   export const slow = workflow({ name: 'slow' }).step('work', {
     effect: 'once',
     async run() {
@@ -67,6 +69,10 @@ test('a module that is broken from the start is served once the missing file is 
   await reloaded(() => write('word.ts', 'export const word: string = "one";'));
   expect(await said()).toBe('one');
   expect(await (await fetch((await status()).temporalUrl)).text()).toMatch(/<html/);
+});
+
+test("a run gets the context of the module's http export", async () => {
+  expect((await dev.api('/runs', { name: 'who', wait: true })).result.output).toEqual({ user: 'Ann' });
 });
 
 test('pages come with a strict policy, and the API wants the token, its own Host and its own Origin', async () => {

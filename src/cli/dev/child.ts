@@ -5,6 +5,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { messageOf } from '../../agent/errors';
 import { resolveSettings } from '../../config/settings';
+import type { HandlerOptions } from '../../http';
 import { runToExit } from '../exit';
 import { type LoadedModule, loadModule } from '../module';
 import type { Go, Report } from './protocol';
@@ -48,14 +49,19 @@ function fail(error: unknown): Promise<unknown> {
   return report({ type: 'failed', error: [message, ...frames].join('\n') });
 }
 
-async function serve({ options, registry }: LoadedModule, { token }: Go, stop: Promise<unknown>): Promise<void> {
+async function serve(
+  { exports, options, registry }: LoadedModule,
+  { token }: Go,
+  stop: Promise<unknown>,
+): Promise<void> {
   const [{ launchWorker }, { createHandler, listen }] = await Promise.all([
     import('../../worker/launch'),
     import('../../http'),
   ]);
   const { app, worker, stopped } = await launchWorker(options);
   try {
-    const handler = createHandler({ app, expose: registry.definitions, token, operator: true });
+    const { context } = (exports.http ?? {}) as Partial<HandlerOptions>;
+    const handler = createHandler({ app, expose: registry.definitions, token, context, operator: true });
     const requests = new Set<Promise<Response>>();
     const tracked = (request: Request): Promise<Response> => {
       const response = handler(request).finally(() => requests.delete(response));
