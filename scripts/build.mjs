@@ -10,7 +10,7 @@ const root = path.dirname(import.meta.dirname);
 const tsc = path.join(path.dirname(require.resolve('typescript/package.json')), 'bin/tsc');
 
 execFileSync(process.execPath, [tsc, '-p', root], { stdio: 'inherit' });
-await bundleWorkflows(path.join(root, 'dist/src/workflows/prebuilt.js'), path.join(root, 'dist/workflow-bundle.js'));
+await bundleWorkflows(path.join(root, 'dist/src/workflows/index.js'), path.join(root, 'dist/workflow-bundle.js'));
 await bundleConsole(path.join(root, 'console'), path.join(root, 'dist/console'));
 const command = path.join(root, require('../package.json').bin.perdure);
 if (existsSync(command)) chmodSync(command, 0o755);

@@ -9,7 +9,7 @@ import { installRuntime } from '../worker/runtime';
 import type { Serving } from '../worker/serve';
 import type { Execution } from './format';
 import { type Exchange, historyOf } from './histories';
-import { LightWorker } from './light-worker';
+import { LightWorker, PREBUILT_BUNDLE } from '../worker/light-worker';
 
 /** What the workflow code did when it was fed a history. */
 export interface Trace {
@@ -102,7 +102,7 @@ export class Replayer {
     };
     // The replayer takes one history for each result that it is asked for.
     const inputs = { [Symbol.iterator]: () => ({ next: () => ({ value: this.#current.input }) }) };
-    const workflowBundle = this.bundle ?? { codePath: require.resolve('#workflow-bundle') };
+    const workflowBundle = this.bundle ?? PREBUILT_BUNDLE;
     return LightWorker.runReplayHistories({ workflowBundle, sinks }, inputs);
   }
 }

@@ -20,6 +20,8 @@ export async function spawnServer(cli: string, paths: Paths, port: number, uiPor
     Object.entries(DYNAMIC_CONFIG).map(([key, value]) => `--dynamic-config-value=${key}=${JSON.stringify(value)}`),
   ].flat();
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('TEMPORAL_')));
+  // Collecting garbage less often saves the server much of its CPU time, for some more memory.
+  Object.assign(env, { GOGC: env.GOGC ?? '400', GOMEMLIMIT: env.GOMEMLIMIT ?? '1GiB' });
   const log = openSync(paths.log, 'w', 0o600);
   // Detached, so that Ctrl-C in the terminal leaves it up while workers finish their calls.
   const child = spawn(cli, parameters, { detached: true, stdio: ['ignore', log, log], env, windowsHide: true });

@@ -6,7 +6,6 @@ import { type Duration, milliseconds } from '../agent/duration';
 import { PerdureError } from '../agent/errors';
 import { Registry } from '../agent/registry';
 import type { App, RunHandle } from '../client/types';
-import { LightWorker } from '../recording/light-worker';
 import type { Middleware } from '../worker/activities';
 import { type Launched, launchWorker } from '../worker/launch';
 import type { LaunchOptions } from '../worker/options';
@@ -52,7 +51,7 @@ export async function testApp(options: TestAppOptions): Promise<TestApp> {
   const hire = async (): Promise<void> => {
     const crashed = mortal(traps, ({ sprung }) => void replace().then(sprung, sprung));
     const middleware = [track, crashed, standIns(new Registry(definitions), options)];
-    workers.push(await launchWorker({ ...settings, definitions }, { middleware, skip, env: {}, workers: LightWorker }));
+    workers.push(await launchWorker({ ...settings, definitions }, { middleware, skip, env: {} }));
   };
   // Only the worker stops: the first one's client is the app's.
   const replace = (): Promise<void> =>

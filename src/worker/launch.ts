@@ -1,4 +1,4 @@
-import { NativeConnection, Worker, type WorkerOptions } from '@temporalio/worker';
+import { NativeConnection, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { within } from '../activities/context';
 import { milliseconds } from '../agent/duration';
 import { messageOf } from '../agent/errors';
@@ -6,6 +6,7 @@ import { Registry } from '../agent/registry';
 import { createApp } from '../client/app';
 import { type Backend, openBackend } from '../client/backend';
 import type { App } from '../client/types';
+import { LightWorker, PREBUILT_BUNDLE } from './light-worker';
 import type { Instruments, LaunchOptions } from './options';
 import { closeOnSignal, exiting, installRuntime } from './runtime';
 import { serve, type Serving } from './serve';
@@ -35,7 +36,7 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
     await checkNamespace(backend);
     if (settings.deployment) await warnOfFirstDeployment(backend, settings.deployment);
     serving = await serve(backend, registry, options, settings, instruments);
-    worker = await (instruments?.workers ?? Worker).create({
+    worker = await LightWorker.create({
       ...workerOptions(backend, serving, options, settings),
       shutdownGraceTime,
       ...options.worker,
@@ -79,7 +80,9 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
 
 /** Temporal's own attempt has no deadline, and waits for good on a port that accepts and says nothing. */
 async function dial({ address, tls, apiKey }: Backend['settings']): Promise<NativeConnection> {
-  const connecting = NativeConnection.connect({ address, tls, apiKey });
+  // Compression costs both ends more than it saves when they share a machine.
+  const grpcCompression = /^(127\.|localhost\b|\[::1])/.test(address) ? { codec: 'none' as const } : undefined;
+  const connecting = NativeConnection.connect({ address, tls, apiKey, grpcCompression });
   const connection = await within(CONNECT_TIMEOUT_MS, connecting);
   if (connection) return connection;
   connecting.then((late) => late.close()).catch(() => undefined);
@@ -128,7 +131,7 @@ function workerOptions(
     namespace: settings.namespace,
     taskQueue: settings.taskQueue,
     dataConverter,
-    workflowBundle: worker?.workflowsPath ? undefined : { codePath: require.resolve('#workflow-bundle') },
+    workflowBundle: worker?.workflowsPath ? undefined : PREBUILT_BUNDLE,
     sinks: serving.sinks,
     // Model calls mostly wait, so slots are cheap.
     maxConcurrentActivityTaskExecutions: 2000,

@@ -1,4 +1,4 @@
-import type { Worker, WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
+import type { WorkerOptions as TemporalWorkerOptions } from '@temporalio/worker';
 import type { ProviderSettings } from '../activities/providers';
 import type { Definition } from '../agent/definition';
 import type { Duration } from '../agent/duration';
@@ -61,8 +61,6 @@ export interface LaunchOptions extends ClientOptions {
 export interface Instruments {
   middleware?: readonly Middleware[];
   skip?: RunSettings['skip'];
-  /** Default: Temporal's `Worker`. */
-  workers?: Pick<typeof Worker, 'create'>;
   /** Where settings are read. Default: `process.env`. */
   env?: NodeJS.ProcessEnv;
 }
