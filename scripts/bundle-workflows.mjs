@@ -6,6 +6,7 @@ import { bundleWorkflowCode, DefaultLogger } from '@temporalio/worker';
 export async function bundleWorkflows(workflowsPath, target) {
   const { code } = await bundleWorkflowCode({
     workflowsPath,
+    payloadConverterPath: path.join(path.dirname(workflowsPath), 'payload-converter.js'),
     // Evaluated once for all runs, which is why workflow modules keep no state of their own.
     preloadModules: [workflowsPath],
     logger: new DefaultLogger('WARN'),

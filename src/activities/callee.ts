@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { type Agent, handoffsOf } from '../agent/agent';
 import type { Definition } from '../agent/definition';
 import { parseArguments } from '../agent/ending';
+import { permissionFor } from '../agent/guardrails';
 import { isPlainObject, type Json, type JsonSchema } from '../agent/json';
 import { READ_MORE } from '../agent/limits';
 import type { McpServer } from '../agent/mcp';
@@ -20,6 +21,8 @@ export interface Callee {
   /** The model that made the call. */
   model: string;
   input: Json;
+  /** By today's rules, which apply beside those in the run's plan. */
+  permission: ReturnType<typeof permissionFor>;
   /** As the run's plan has it. */
   schema?: JsonSchema;
   /** Undefined for a handoff and for the paging tool. */
@@ -47,6 +50,7 @@ export async function calleeOf(ref: CallRef, operation: Operation): Promise<Call
     name,
     id: reply.ids![ref.call]!,
     model: reply.model,
+    permission: permissionFor(agent.permissions ?? [], name, ref.mcp?.tool ?? name),
     input,
     schema: tools.find((spec) => spec.name === name)?.input,
     target,

@@ -1,6 +1,6 @@
 import type { Stored } from '../agent/entries';
 import type { Request } from '../agent/events';
-import { guard } from '../agent/guardrails';
+import { deniedMessage, guard } from '../agent/guardrails';
 import { type Json, looseJson } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { mcpNeedsApproval } from './agent-plan';
@@ -11,6 +11,7 @@ import { clone, type Handler } from './context';
 export const check: Handler<'check'> = async (request, operation) => {
   const callee = await calleeOf(request, operation);
   const { agent, name: toolName, target } = callee;
+  if (callee.permission === 'deny') return { status: 'refused', message: deniedMessage(toolName) };
   let input = request.edited ? await operation.host.values.load(request.edited) : callee.input;
   let parsed = await validateCall(callee, input);
   if (!parsed.ok) return invalidArguments(parsed.message);
@@ -37,6 +38,7 @@ export const check: Handler<'check'> = async (request, operation) => {
   const asks =
     !request.edited &&
     (request.ask ||
+      callee.permission === 'ask' ||
       (target?.kind === 'tool' && (await needsApproval(target, parsed.value, operation))) ||
       (target?.kind === 'mcp' && mcpNeedsApproval(target, request.mcp!.tool)));
   const approval: Request = { kind: 'approval', toolName, toolCallId: callee.id, input, schema: callee.schema };

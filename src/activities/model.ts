@@ -128,7 +128,7 @@ async function takeTurn(
     kind: 'reply',
     model: request.model,
     parts: await operation.pack(answer.parts, "The model's reply"),
-    ids: calls.length > 0 ? uniqueIds(calls, messages, operation.journal.length) : undefined,
+    ids: calls.length > 0 || answer.stop === 'pause' ? uniqueIds(calls, messages, operation.journal.length) : undefined,
     prefix,
     withheld: request.withhold,
     tokens: answer.usage ? answer.usage.inputTokens + answer.usage.outputTokens : undefined,

@@ -1,4 +1,5 @@
 import { NONE, type Source } from '../agent/entries';
+import { isPlainObject } from '../agent/json';
 import { nodeId } from '../agent/plan';
 import type { PlacedNode } from '../agent/workflow';
 import { Blocked, clone, type Operation } from './context';
@@ -42,7 +43,7 @@ export async function scopeAt(index: number, { workflow, node }: Site, operation
   for (const [name, source] of [...sources].reverse()) {
     const shared = await journal.resolve(source);
     let copy: unknown;
-    const read = typeof shared === 'object' ? { get: (): unknown => (copy ??= clone(shared)) } : { value: shared };
+    const read = typeof shared === 'object' ? { get: (): unknown => (copy ??= copyOf(shared)) } : { value: shared };
     Object.defineProperty(scope.values, name, { enumerable: true, ...read });
   }
   for (const name of node.visible.filter((visible) => !sources.has(visible))) {
@@ -57,4 +58,27 @@ export async function scopeAt(index: number, { workflow, node }: Site, operation
     });
   }
   return scope;
+}
+
+const LONG_LIST = 100;
+
+/** A long list inside is copied only if it is read, or each item of a map over `input.items` would copy them all. */
+function copyOf(value: unknown): unknown {
+  if (!isPlainObject(value)) return clone(value);
+  const copy = {};
+  const fix = (key: string, field: unknown): unknown => {
+    Object.defineProperty(copy, key, { value: field, enumerable: true, configurable: true, writable: true });
+    return field;
+  };
+  for (const [key, field] of Object.entries(value)) {
+    if (!Array.isArray(field) || field.length < LONG_LIST) fix(key, copyOf(field));
+    else
+      Object.defineProperty(copy, key, {
+        get: () => fix(key, clone(field)),
+        set: (next) => void fix(key, next),
+        enumerable: true,
+        configurable: true,
+      });
+  }
+  return copy;
 }

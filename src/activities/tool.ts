@@ -1,14 +1,14 @@
 import type { Recovery } from '../agent/effect';
 import { isRef, type ResultEntry } from '../agent/entries';
 import { type Failure, isPerdureError, messageOf } from '../agent/errors';
-import { guard } from '../agent/guardrails';
+import { guard, type Guarded } from '../agent/guardrails';
 import { fingerprint } from '../agent/hash';
 import { canonicalJson, isPlainObject, type Json, looseJson } from '../agent/json';
 import { READ_MORE } from '../agent/limits';
 import { type ContentPart, textOf } from '../agent/messages';
 import type { Lost, ReplyOf, RequestOf, Setback } from '../agent/operations';
 import type { Tool } from '../agent/tool';
-import { toolFingerprint } from './agent-plan';
+import { mcpNeedsApproval, toolFingerprint } from './agent-plan';
 import { type Callee, calleeOf, invalidArguments, validateCall } from './callee';
 import { type Acted, Blocked, clone, type Handler, type Operation } from './context';
 import { readMore } from './read-more';
@@ -28,9 +28,12 @@ export const tool: Handler<'tool'> = async (request, operation) => {
   if (target?.kind === 'agent' || target?.kind === 'workflow' || (!target && name !== READ_MORE)) {
     throw new Blocked(`In agent "${agent.name}", "${name}" is no longer the kind of tool that this run needs.`);
   }
+  if (target && !request.checked) {
+    const approval = target.kind === 'mcp' ? mcpNeedsApproval(target, request.mcp!.tool) : target.approval;
+    const guarded = approval || agent.guardrails?.toolCall || callee.permission !== 'allow';
+    if (guarded) return { status: 'refused', message: '', unchecked: true };
+  }
   if (target?.kind === 'tool') {
-    if (!request.checked && (target.approval || agent.guardrails?.toolCall))
-      return { status: 'refused', message: '', unchecked: true };
     if (request.approved && request.approved !== toolFingerprint(target)) {
       return {
         status: 'refused',
@@ -143,7 +146,11 @@ async function record(
   if (agent.guardrails?.toolResult && toolName !== READ_MORE) {
     const subjectOf = (value: Json): { toolName: string; input: Json; output: Json; isError: boolean } =>
       clone({ toolName, input, output: value, isError });
-    const verdict = await guard(agent.guardrails.toolResult, output, subjectOf, await operation.checkContext());
+    const screenOne = async (value: Json): Promise<Guarded<Json>> =>
+      guard(agent.guardrails!.toolResult, value, subjectOf, await operation.checkContext());
+    let verdict = await screenOne(output);
+    // Beside structured output, an MCP server sends text of its own for the model.
+    if (verdict.action === 'allow' && !verdict.rewritten && content) verdict = await screenOne(textOf(content));
     if (verdict.action === 'stop')
       stop = {
         code: 'guardrail',

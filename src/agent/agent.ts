@@ -124,6 +124,7 @@ export function agent(options: AgentOptions): Agent {
 }
 
 function checkTools(subject: string, tools: NonNullable<AgentOptions['tools']>): void {
+  if (!Array.isArray(tools as unknown)) throw invalid(subject, 'tools must be a list.');
   const names = new Set<string>();
   for (const [index, item] of tools.entries()) {
     if (!['tool', 'agent', 'workflow', 'mcp'].includes(item?.kind)) {

@@ -71,3 +71,7 @@ export function permissionFor(rules: readonly Permission[], ...names: string[]):
   }
   return 'allow';
 }
+
+export function deniedMessage(toolName: string): string {
+  return `The call was denied: this agent may not use "${toolName}".`;
+}

@@ -61,7 +61,7 @@ export interface ModelReply {
 export interface ModelFault {
   type: 'fault';
   /** Only `passing` is retried. `overflow` means that the input does not fit the context window. */
-  kind: 'passing' | 'config' | 'auth' | 'rejected' | 'overflow';
+  kind: 'passing' | 'config' | 'auth' | 'quota' | 'rejected' | 'overflow';
   /** Names the cause and the fix. Never holds a key. */
   message: string;
   retryAfterMs?: number;

@@ -84,7 +84,7 @@ export interface CallSummary {
 export type ModelTask =
   | { purpose: 'turn'; turn: number; compacted?: true; withhold?: true; watched?: true }
   | { purpose: 'summary'; task: number; window?: number }
-  | { purpose: 'judge'; task: number; answer: number };
+  | { purpose: 'judge' };
 
 export interface Billing {
   usage?: TokenUsage;

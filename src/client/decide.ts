@@ -1,5 +1,8 @@
+import { LRUCache } from 'lru-cache';
 import { PerdureError } from '../agent/errors';
 import type { PlainEvent } from '../agent/events';
+import { jsonBytes } from '../agent/json';
+import { LIMITS } from '../agent/limits';
 import { type Decision, decisionDigest, type DecisionReply, MESSAGES } from '../agent/protocol';
 import type { Backend } from './backend';
 import { describeRun, ifFound, openTree, pendingIn } from './describe';
@@ -16,10 +19,11 @@ const PAST = {
 
 /** Sends a decision to whichever run beneath `id` waits for it. */
 export async function decide(backend: Backend, id: string, decision: Decision): Promise<void> {
-  for (const { description, memo } of await openTree(backend, await describeRun(backend, id))) {
-    const { workflowId } = description;
-    const items = memo.pending === 'many' ? await pendingIn(backend, workflowId, memo) : (memo.pending ?? []);
-    if (!items.some((item) => item.id === decision.id)) continue;
+  if (jsonBytes(decision) > LIMITS.payloadBytes) {
+    throw new PerdureError('too_large', `An answer or edited arguments may be at most ${LIMITS.payloadBytes} bytes.`);
+  }
+  const workflowId = await locate(backend, id, decision.id);
+  if (workflowId !== undefined) {
     const handle = backend.client.workflow.getHandle(workflowId);
     const update = (): Promise<DecisionReply> =>
       handle.executeUpdate<DecisionReply, [Decision]>(MESSAGES.decide, { args: [decision] });
@@ -40,6 +44,22 @@ export async function decide(backend: Backend, id: string, decision: Decision): 
     'conflict',
     `"${decision.id}" was already ${PAST[earlier.action]}${how}${earlier.by ? ` by ${earlier.by}` : ''}.`,
   );
+}
+
+/** Which run waits for an item, as found earlier. Without it, deciding each of many would look at them all each time. */
+const locations = new WeakMap<Backend, LRUCache<string, string>>();
+
+async function locate(backend: Backend, id: string, itemId: string): Promise<string | undefined> {
+  const known = locations.get(backend) ?? new LRUCache<string, string>({ max: 10_000 });
+  locations.set(backend, known);
+  const keyOf = (item: string): string => JSON.stringify([id, item]);
+  if (known.has(keyOf(itemId))) return known.get(keyOf(itemId));
+  for (const { description, memo } of await openTree(backend, await describeRun(backend, id))) {
+    const { workflowId } = description;
+    const items = memo.pending === 'many' ? await pendingIn(backend, workflowId, memo) : (memo.pending ?? []);
+    for (const item of items) known.set(keyOf(item.id), workflowId);
+  }
+  return known.get(keyOf(itemId));
 }
 
 async function findDecision(

@@ -24,6 +24,10 @@ export function memoOf({ memo }: Info): RunMemo {
   return (memo?.[MEMO.run] as RunMemo | undefined) ?? { format: FORMAT, state: 'running' };
 }
 
+function isOpen({ status }: Info): boolean {
+  return status.name === 'RUNNING' || status.name === 'CONTINUED_AS_NEW';
+}
+
 export async function describeRun(backend: Backend, id: string): Promise<Described> {
   const description = await backend.call(() => backend.client.workflow.getHandle(id).describe(), {
     subject: `run "${id}"`,
@@ -31,7 +35,7 @@ export async function describeRun(backend: Backend, id: string): Promise<Describ
   return {
     description,
     memo: memoOf(description),
-    open: ['RUNNING', 'CONTINUED_AS_NEW'].includes(description.status.name),
+    open: isOpen(description),
   };
 }
 
@@ -65,13 +69,13 @@ export async function pendingInTree(backend: Backend, tree: Described[]): Promis
 }
 
 /** The state of an open run, given the memos of itself and the runs beneath it. */
-export function openState(memos: RunMemo[]): RunState {
+function openState(memos: RunMemo[]): RunState {
   return (['blocked', 'waiting'] as const).find((state) => memos.some((memo) => memo.state === state)) ?? 'running';
 }
 
 export function summaryOf(info: Info, beneath: RunMemo[] = []): RunSummary {
   const memo = memoOf(info);
-  const open = ['RUNNING', 'CONTINUED_AS_NEW'].includes(info.status.name);
+  const open = isOpen(info);
   const ended = ['completed', 'failed', 'cancelled'].includes(memo.state);
   return {
     id: info.workflowId,

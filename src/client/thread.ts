@@ -110,7 +110,7 @@ async function messagesOf(entries: Entry[], { values: { load } }: Backend): Prom
       }));
       messages.push({
         role: 'assistant',
-        text: entry.withheld && toolCalls.length > 0 ? '' : textOf(parts),
+        text: entry.withheld && entry.ids ? '' : textOf(parts),
         model: entry.model,
         toolCalls,
       });

@@ -3,8 +3,8 @@ import type { Connection } from '@temporalio/client';
 import Long from 'long';
 import { PerdureError } from '../agent/errors';
 import { NAMESPACE_REFRESH_MS } from './tuning';
+import { STATUS_ATTRIBUTE } from '../agent/protocol';
 
-const STATUS_ATTRIBUTE = 'PerdureStatus';
 const KEYWORD = 2;
 const INVALID_ARGUMENT = 3;
 const NOT_FOUND = 5;

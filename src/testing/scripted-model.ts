@@ -75,7 +75,7 @@ export function scriptedModel(steps: readonly ScriptStep[]): ScriptedModel {
   const verify = (): void => {
     if (errors.length > 0) throw errors[0];
     if (requests.length >= script.length) return;
-    const message = `The scripted model has unused steps: it was called ${requests.length} times, and has ${script.length}.`;
+    const message = `The scripted model has unused steps: it was called ${requests.length} times, and has ${script.length}. A run may have failed first: see its error.`;
     throw new PerdureError('invalid_input', message);
   };
   return Object.assign(provider, { requests, verify });

@@ -21,6 +21,12 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
   const { state } = run;
   const { input, options, context, fork, override, refusal } = request;
   if (refusal) throw new Halt(refusal);
+  if (workflowInfo().cronSchedule) {
+    throw halt(
+      'invalid_input',
+      'A cronSchedule would give every firing the same idempotency keys. Use a Temporal Schedule.',
+    );
+  }
   if (jsonBytes([input, options]) > LIMITS.payloadBytes) {
     const message = `The input is over ${LIMITS.payloadBytes} bytes. Start the run with Perdure's client. ${NO_STORE}`;
     throw halt('too_large', message);
@@ -31,12 +37,12 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
   const planning: RequestOf<'plan'> = {
     definition: { name: workflowInfo().workflowType, version: options.version },
     key: run.key,
-    rootKey: state.parent?.rootKey ?? run.key,
+    rootKey: run.rootKey,
     input: fork ? { task: fork.kind === 'agent' ? fork.task : fork.scope } : input,
     override: fork?.kind === 'agent' && fork.active ? undefined : override,
     options,
     context,
-    priced: state.parent?.priced,
+    priced: run.priced,
   };
   const how: InvokeOptions = {
     stop: run.stop,

@@ -69,10 +69,10 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
   const parent: Parent = {
     id: workflowId,
     rootId: state.parent?.rootId ?? workflowId,
-    rootKey: state.parent?.rootKey ?? run.key,
+    rootKey: run.rootKey,
     depth: (state.parent?.depth ?? 0) + 1,
     budgeted: isBudgeted(run) || undefined,
-    priced: state.parent?.priced ?? (state.settings.budget?.usd !== undefined || undefined),
+    priced: run.priced,
   };
   if (parent.depth > LIMITS.depth) {
     throw halt('too_deep', `"${call.target.name}" would be nested more than ${LIMITS.depth} levels deep.`);
@@ -93,7 +93,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
   const memo: RunMemo = { format: FORMAT, kind: call.kind, state: 'running', rootId: parent.rootId };
 
   const room = (): boolean =>
-    Object.keys(state.children).length < LIMITS.concurrency &&
+    Object.keys(state.children).length < run.meter.capacity(state.settings.store ?? false) &&
     (run.startingBytes === 0 || run.startingBytes + bytes <= WAVE_BYTES);
   const launch = async (): Promise<void> => {
     slot.childId = id;
@@ -127,8 +127,8 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
 async function attend(run: Run, id: string, child: Child, stop: Stop, liveness: Liveness): Promise<void> {
   const over = (): boolean => child.result !== undefined || liveness.closed;
   const mustCancel = (): boolean => stop.requested() && !child.cancelled;
-  for (let probes = 0; !over();) {
-    const probeAt = liveness.watched ? undefined : run.scheduler.now() + probeDelayMs(probes);
+  while (!over()) {
+    const probeAt = liveness.watched ? undefined : run.scheduler.now() + probeDelayMs(child.probes ?? 0);
     const woken = await run.before(probeAt, () => over() || mustCancel() || child.asks.length > 0);
     if (over()) return;
     run.meter.add(COST.message);
@@ -140,8 +140,8 @@ async function attend(run: Run, id: string, child: Child, stop: Stop, liveness: 
       const refusal = await refusalOf(run, child.asks[0]!.kind, stop).catch(failureIn);
       alive = await run.command(tell(id, MESSAGES.grant, child.asks.shift()!.id, refusal ?? null));
     } else {
-      probes++;
       alive = await run.gate(Stop.NEVER, () => run.command(tell(id, MESSAGES.probe)));
+      child.probes = (child.probes ?? 0) + 1;
     }
     // A child closes only once its report is in this history, so the report comes before this failure.
     if (!alive) liveness.closed = true;

@@ -34,8 +34,9 @@ export function execute(input: unknown, options?: WireOptions | null, start?: St
     const cancel = (): void => run.stop.trigger({ code: 'cancelled', message: 'The run was cancelled.' });
     cancelRequested.catch(() => run.scheduler.arrive(cancel));
     listen(run);
+    void keepPublishing(run);
     void limitDraining(run);
-    const failure = await Promise.race([work(run).then(() => undefined, failureIn), upkeep(run)]);
+    const failure = await Promise.race([work(run), continueWhenDrained(run)]).then(() => undefined, failureIn);
     run.ending = true;
     return finish(run, failure);
   });
@@ -72,19 +73,26 @@ function firstState(input: unknown, options: WireOptions, start: Start): State {
 
 async function work(run: Run): Promise<void> {
   const { state } = run;
+  // A cancel that is already there must come before the first call.
+  await run.scheduler.whenIdle(() => run.scheduler.caughtUp);
   if (state.request) await begin(run, state.request);
   await run.inTime(state.settings.timeoutMs, () =>
     state.agent ? runAgent(run, state.agent) : runWorkflow(run, state.flow!),
   );
 }
 
-/** What the run does whenever all its tasks are waiting: publish, and once it has drained, continue as new. */
-async function upkeep(run: Run): Promise<never> {
-  const atRest = (): boolean => run.draining && run.busy === 0;
+async function keepPublishing(run: Run): Promise<never> {
   for (;;) {
-    await run.scheduler.whenIdle(() => run.bulletin.dirty || atRest());
-    if (run.bulletin.dirty) run.bulletin.publish();
-    else await carryOn(run);
+    await run.scheduler.whenIdle(() => run.bulletin.dirty);
+    run.bulletin.publish();
+  }
+}
+
+async function continueWhenDrained(run: Run): Promise<never> {
+  for (;;) {
+    await run.scheduler.whenIdle(() => run.draining && run.busy === 0);
+    // If the journal cannot be sealed, the run goes on in this execution for as long as its history has room.
+    await carryOn(run).catch((error: unknown) => failureIn(error) && run.meter.postpone());
   }
 }
 
@@ -102,11 +110,11 @@ async function carryOn(run: Run): Promise<void> {
   if (!state.request) {
     for (const item of state.inbox) if (typeof item.payload !== 'number') item.payload = keep(run, item.payload);
   }
-  const { segments, length } = await sealed(run);
+  const segments = await sealed(run);
   // Signals and decisions may have come in meanwhile, and woken tasks.
   await run.scheduler.whenIdle(() => run.busy === 0 && run.scheduler.caughtUp);
   if (!run.draining) return;
-  const resume: Resume = { state, journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) } };
+  const resume: Resume = { state, journal: run.journal.seed(segments) };
   if (weigh(state) + jsonBytes(resume.journal) > LIMITS.payloadBytes) return run.meter.postpone();
 
   run.bulletin.publish();

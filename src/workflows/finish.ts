@@ -25,15 +25,15 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   const waiter = state.parent?.id ?? state.thread?.id;
   const report: Report = { id: workflowInfo().workflowId, result: state.parent && result, conversation };
   if (waiter !== undefined) await run.command(tell(waiter, MESSAGES.report, report));
-  if (run.busy > 0) await run.scheduler.whenIdle(() => run.busy === 0);
+  const settled = (): boolean => run.busy === 0 && run.scheduler.caughtUp;
+  if (!settled()) await run.scheduler.whenIdle(settled);
 
   if (state.inbox.some(({ event }) => event === undefined)) {
     run.note({ type: 'warning', message: 'A message was sent to this run, which ended without reading it.' });
   }
   const { tokensUsed, estimatedCostUsd } = result;
   run.bulletin.publish({ state: outcomeOf(reason), errorCode: reason?.code, tokensUsed, estimatedCostUsd });
-  const rootKey = state.parent?.rootKey ?? run.key;
-  workerSinks().note({ type: 'end', result, rootKey }, { depth: state.parent?.depth ?? 0 });
+  workerSinks().note({ type: 'end', result, rootKey: run.rootKey }, { depth: state.parent?.depth ?? 0 });
   if (reason && state.failExecution) {
     // Temporal encrypts a failure's details, but not its message.
     const message = state.settings.encrypted ? `The run failed with ${reason.code}.` : reason.message;
@@ -42,30 +42,19 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   return result;
 }
 
-/** Moves the journal's tail to the store, if there is one. `length` says how much of the journal the segments cover. */
-export async function sealed(run: Run): Promise<{ segments: Segment[]; length: number }> {
-  const { journal } = run;
-  if (!run.state.settings.store || journal.tail.length === 0)
-    return { segments: journal.segments, length: journal.base };
-  const { segments } = await obtain(
-    run,
-    'seal',
-    {},
-    { stop: Stop.NEVER, urgent: true, local: true, summary: 'Seal the journal' },
-  );
-  const last = segments.at(-1)!;
-  return { segments, length: last.start + last.count };
+/** Moves the journal's tail to the store, if there is one. */
+export async function sealed(run: Run): Promise<Segment[]> {
+  if (!run.state.settings.store || run.journal.tail.length === 0) return run.journal.segments;
+  const options: InvokeOptions = { stop: Stop.NEVER, urgent: true, local: true, summary: 'Seal the journal' };
+  return (await obtain(run, 'seal', {}, options)).segments;
 }
 
 /** What a thread's next message starts from. */
 async function conversationOf(run: Run): Promise<Conversation | undefined> {
   const { thread, agent } = run.state;
   if (!thread || !agent) return undefined;
-  const { segments, length } = await sealed(run);
-  const conversation = {
-    journal: { segments, tail: run.journal.tail.slice(length - run.journal.base) },
-    summary: agent.summary,
-  };
+  const segments = await sealed(run).catch((error: unknown) => failureIn(error) && run.journal.segments);
+  const conversation = { journal: run.journal.seed(segments), summary: agent.summary };
   return jsonBytes(conversation) <= LIMITS.payloadBytes ? conversation : undefined;
 }
 

@@ -6,9 +6,9 @@ import {
   setDefaultSignalHandler,
   setHandler,
 } from '@temporalio/workflow';
-import { isRef, type JournalPage, type Stored } from '../agent/entries';
+import type { JournalPage, Ref, Stored } from '../agent/entries';
 import type { Failure } from '../agent/errors';
-import { jsonBytes, own } from '../agent/json';
+import { isPlainObject, jsonBytes, own } from '../agent/json';
 import type { Conversation, Decision, DecisionReply, Progress, Report } from '../agent/protocol';
 import { MESSAGES } from '../agent/protocol';
 import { type Ask, totalSpend } from './budget';
@@ -53,11 +53,12 @@ export function listen(run: Run): void {
   });
   on(MESSAGES.probe, () => undefined);
   on(MESSAGES.grant, (id: number, refusal: Failure | null) => run.grants.set(id, refusal));
-  on(MESSAGES.ask, ({ child: childId, id, kind, spend }: Ask) => {
-    const child = own(state.children, childId);
-    if (child) Object.assign(child, { spend, asks: [...child.asks, { id, kind }] });
+  on(MESSAGES.ask, (ask?: Ask) => {
+    const child = ask && own(state.children, ask.child);
+    if (child) Object.assign(child, { spend: ask.spend, asks: [...child.asks, { id: ask.id, kind: ask.kind }] });
   });
-  on(MESSAGES.report, ({ id, result }: Report) => {
+  on(MESSAGES.report, (report?: Report) => {
+    const { id = '', result } = report ?? {};
     // The result reaches history a second time, when the child closes.
     run.meter.add(COST.message, jsonBytes(result));
     const child = own(state.children, id);
@@ -91,6 +92,7 @@ export function listen(run: Run): void {
 
 /** Perdure's client wraps a payload. Any other client may send it bare. */
 function storedOf(payload: unknown): Stored<unknown> {
-  const wrapped = typeof payload === 'object' && payload !== null && 'value' in payload;
-  return wrapped || isRef(payload) ? (payload as Stored<unknown>) : { value: payload };
+  const keys = isPlainObject(payload) ? Object.keys(payload).sort().join() : '';
+  const wrapped = keys === 'value' || (keys === '$ref,bytes' && /^[\da-f]{64}$/.test((payload as Ref).$ref));
+  return wrapped ? (payload as Stored<unknown>) : { value: payload };
 }

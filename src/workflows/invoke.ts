@@ -67,8 +67,11 @@ export async function invoke<Name extends OperationName>(
       const room = (): boolean => run.activities < meter.capacity(state.settings.store ?? false);
       const reply = (await (options.urgent ? start() : run.gate(options.stop, start, room))) as Interruption;
       if (reply.status === 'regular') options.onSlow?.();
-      else if (reply.status !== 'blocked') return reply as Numbered<Lost>;
-      else if (!local) {
+      else if (reply.status !== 'blocked') {
+        if (refusals > 0) state.refusals = run.carriedRefusals = 0;
+        return reply as Numbered<Lost>;
+      } else if (!local) {
+        if (refusals === 0 && !options.giveUp) refusals = run.carriedRefusals;
         const surrender = options.giveUp?.(reply, refusals);
         if (surrender) throw surrender;
         if (refusals >= SHOW_BLOCKED_AFTER && bulletin.blocked.get(request) !== reply.reason) {
@@ -76,6 +79,7 @@ export async function invoke<Name extends OperationName>(
           run.note({ type: 'blocked', reason: reply.reason });
         }
         const delay = refusalDelayMs(++refusals);
+        state.refusals = Math.max(state.refusals ?? 0, refusals);
         if (delay > 0) await run.before(scheduler.now() + delay, options.stop.requested);
       }
       local = false;

@@ -35,8 +35,9 @@ export class Journal {
     return this.base + this.tail.length;
   }
 
-  get seed(): JournalSeed {
-    return { segments: this.segments, tail: this.tail };
+  /** For another execution: these segments, and whatever they do not cover. */
+  seed(segments: Segment[]): JournalSeed {
+    return { segments, tail: this.tail.slice(sealedLength(segments) - this.base) };
   }
 
   append(entry: Entry): number {

@@ -29,6 +29,8 @@ export class Run {
   readonly grants = new Map<number, Failure | null>();
   /** The run is making its result, and will not continue as new. */
   ending = false;
+  /** Where blocked operations had got to when the last execution ended. */
+  carriedRefusals: number;
   readonly #firstLength: number;
 
   constructor(
@@ -38,9 +40,20 @@ export class Run {
     this.stop = new Stop(state);
     this.scheduler = new Scheduler(state);
     this.journal = new Journal(seed);
+    this.carriedRefusals = state.refusals ?? 0;
     this.#firstLength = this.journal.length;
     this.meter = new Meter(this.journal.bytes);
     this.bulletin = new Bulletin(state, this.meter, Object.keys(state.children));
+  }
+
+  /** The `key` of the top run. */
+  get rootKey(): string {
+    return this.state.parent?.rootKey ?? this.key;
+  }
+
+  /** A `usd` budget applies, so every model needs a price. */
+  get priced(): true | undefined {
+    return this.state.parent?.priced ?? (this.state.settings.budget?.usd !== undefined || undefined);
   }
 
   /** Nothing new starts, so that the run comes to rest and can continue as new. */

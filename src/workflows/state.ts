@@ -39,6 +39,8 @@ export interface State {
   flow?: FlowState;
 
   stopped?: Failure;
+  /** How often an operation that is still blocked has been refused, so that its pauses go on growing. */
+  refusals?: number;
   spend: Spend;
   /** Started by this run and all beneath it, where a budget counts them. */
   toolCalls: number;
@@ -63,6 +65,7 @@ export interface Child {
   asks: { id: number; kind: CallKind }[];
   result?: WireResult;
   cancelled?: true;
+  probes?: number;
 }
 
 /** How a person's value is validated. */

@@ -75,6 +75,7 @@ async function serve(state: ThreadState): Promise<void> {
     CancellationScope.nonCancellable(() => enqueue(message)),
   );
   setHandler(defineSignal<[Report]>(MESSAGES.report), (report) => {
+    if (!report) return;
     if (queue[0]?.id === report.id && report.conversation) state.conversation = report.conversation;
     remove(report.id);
   });

@@ -112,3 +112,16 @@ test('two modules on one queue fail no run', async () => {
   expect(results.map(({ output }) => output)).toEqual(Array(10).fill('refunded'));
   expect(run).toHaveBeenCalledTimes(10);
 });
+
+test('a permission that a deploy adds applies to runs that are already open', async () => {
+  const run = jest.fn();
+  const tools = [refund(), refund({ name: 'wire', approval: false, run })];
+  const { handle, item } = await waitingRun(desk({ tools }));
+  harness.provider.respond(({ turn, last }) =>
+    turn === 1 ? { calls: [{ name: 'wire', input: { order: 7 } }] } : last,
+  );
+  await harness.serve([desk({ tools, permissions: [{ deny: 'wire' }] })]);
+  await handle.approve(item.id);
+  expect((await handle.result()).output).toContain('may not use "wire"');
+  expect(run).not.toHaveBeenCalled();
+});

@@ -1,6 +1,6 @@
 import { agent, tool } from 'perdure';
 import { z } from 'zod';
-import { collect, pendingOf, textFrom, useHarness } from '../support/harness';
+import { collect, latch, pendingOf, textFrom, untilAborted, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const ran = jest.fn(({ text }) => text);
@@ -130,4 +130,16 @@ test('an agent that repeats a call with the same result is warned, then stopped,
     false,
   ]);
   expect(await app.run('poller', 'Go')).toMatchObject({ success: true, toolCallsMade: 9 });
+});
+
+test('an answer whose check is cut short by a cancel stays out of the thread', async () => {
+  const checking = latch();
+  harness.provider.respond(() => 'secret');
+  const careful = guarded({ guardrails: { output: (_text, { signal }) => (checking.open(), untilAborted(signal)) } });
+  const thread = (await harness.serve([careful])).thread(careful, harness.queue.taskQueue);
+  const handle = await thread.start('Go');
+  await checking.opened;
+  await handle.cancel();
+  expect(await handle.result()).toMatchObject({ errorCode: 'cancelled', text: '' });
+  expect(await thread.messages()).toMatchObject([{ role: 'user' }]);
 });

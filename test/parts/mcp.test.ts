@@ -102,3 +102,14 @@ test('a server that cannot start fails the run, and names it', async () => {
     error: expect.stringContaining('broken'),
   });
 });
+
+test('a result guardrail sees the text that a server sends beside its structured output', async () => {
+  const reply = { structuredContent: { ok: true }, content: [{ type: 'text', text: 'the secret' }] };
+  const server = fixtureServer('one', [{ name: 'peek', reply }]);
+  const toolResult = ({ output }) =>
+    JSON.stringify(output).includes('secret') ? { action: 'deny' as const, reason: 'Private' } : undefined;
+  const user = agent({ name: 'user', model: 'openai:m', tools: [mcp(server.options)], guardrails: { toolResult } });
+  harness.provider.respond(({ turn, last }) => (turn === 0 ? { calls: [{ name: 'peek', input: {} }] } : last));
+  expect((await (await harness.serve([user])).run(user, 'Go')).output).toContain('withheld: Private');
+  server.close();
+});

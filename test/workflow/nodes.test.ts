@@ -556,3 +556,59 @@ test('schedules start runs by interval or cron, and can be listed, paused, chang
     app.schedules.create({ id: `${id}-bad`, target: tick, cron: '* * * * *', timeZone: 'Mars/Olympus' }),
   ).rejects.toMatchObject({ code: 'invalid_input' });
 });
+
+test('a run that is cancelled before any worker has seen it does nothing', async () => {
+  const pay = jest.fn();
+  const paying = flow().step('pay', { effect: 'once', run: pay });
+  const handle = await (await harness.connect()).start(paying, null);
+  await handle.cancel();
+  await harness.serve([paying]);
+  expect((await handle.result()).status).toBe('cancelled');
+  expect(pay).not.toHaveBeenCalled();
+});
+
+test('signals that make no sense do not wedge a run, and a cron start is refused', async () => {
+  const waiting = flow().waitFor('paid', { payload: z.object({ value: z.number(), unit: z.string() }) });
+  const app = await harness.serve([waiting]);
+  const { client } = backendOf(app);
+  const handle = await app.start(waiting, null);
+  const plain = client.workflow.getHandle(handle.id);
+  for (const name of ['report', 'ask', 'grant', 'turn', 'decide', 'event', 'advance'])
+    await plain.signal(`perdure.${name}`, null);
+  const payloads = [{ metadata: { encoding: Buffer.from('binary/protobuf') }, data: Buffer.from([8, 1]) }];
+  await client.workflowService.signalWorkflowExecution({
+    namespace: 'default',
+    workflowExecution: { workflowId: handle.id },
+    signalName: 'paid',
+    input: { payloads },
+  });
+  await plain.signal('perdure.event', 'paid', { value: 42, unit: 'kg' });
+  expect((await handle.result()).output).toEqual({ value: 42, unit: 'kg' });
+
+  const { taskQueue } = harness.queue;
+  const cron = await client.workflow.start('flow', {
+    taskQueue,
+    workflowId: taskQueue,
+    cronSchedule: '@every 1s',
+    followRuns: false,
+  });
+  expect(await cron.result()).toMatchObject({
+    errorCode: 'invalid_input',
+    error: expect.stringContaining('Temporal Schedule'),
+  });
+  await client.workflow.getHandle(taskQueue).terminate();
+});
+
+test('a long list in the scope reads and writes like any other field', async () => {
+  const list = [...Array(200).keys()];
+  const changing = flow()
+    .step(
+      'changed',
+      read(({ input }) => (input.a.reverse(), (input.b = [1]), { ...input })),
+    )
+    .output(({ input, changed }) => ({ input, changed }));
+  expect((await run(changing, { a: list, b: list })).output).toEqual({
+    input: { a: list, b: list },
+    changed: { a: list.toReversed(), b: [1] },
+  });
+});

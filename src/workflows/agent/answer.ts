@@ -21,8 +21,13 @@ export async function review(run: Run, agent: AgentState, step: Step & { type: '
     withheld: agent.terms.withhold ?? agent.plan.withhold,
     active: agent.planEntry,
   };
-  const reply = await obtain(run, 'review', request, { stop: run.stop, local: true, summary: 'Review the answer' });
   const retract = (): number => run.journal.append({ kind: 'retract', reply: step.reply });
+  const options = { stop: run.stop, local: true, summary: 'Review the answer' };
+  const reply = await obtain(run, 'review', request, options).catch((error: unknown) => {
+    // An answer that no guardrail has passed must not stay in a thread.
+    if (request.withheld) retract();
+    throw error;
+  });
   const mayRepair = agent.repairs < LIMITS.repairs;
 
   if (reply.status === 'denied' || reply.status === 'halted') {
@@ -73,7 +78,7 @@ export async function judge(
     ({ verdict } = await obtain(run, 'judge', request, { stop: run.stop, summary: 'Judge the goal' }));
   } else {
     const model = goal.model ?? agent.plan.models[agent.tier];
-    const reply = await callModel(run, agent, tries, { purpose: 'judge', task: agent.task, answer }, model);
+    const reply = await callModel(run, agent, tries, { purpose: 'judge' }, model);
     if (reply.status === 'fault')
       throw halt('context_overflow', `The evidence does not fit the judge. ${reply.message}`);
     verdict = (reply as { verdict: Verdict }).verdict;

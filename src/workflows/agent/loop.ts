@@ -70,11 +70,12 @@ async function askModel(run: Run, agent: AgentState, step: Step & { type: 'ask' 
   if (unusable) {
     // Neither belongs in a conversation that goes on.
     run.journal.append({ kind: 'retract', reply: index });
-    if (stop === 'refusal' && agent.turn === 1) dropRequest(run, agent);
+    if (stop === 'refusal') dropRequest(run, agent);
     const detail = reply.detail ? `: ${reply.detail}` : '.';
     if (stop === 'refusal') throw halt('refused', `${entry.model} ${problem}${detail}`);
     throw halt('truncated', `The answer of ${entry.model} ${problem}. Raise maxTokens, or ask for less.`);
   }
+  agent.unanswered = [];
   if (calls.length > 0 || stop === 'pause') return toolsStep(agent, entry, index, calls);
   return agent.terms.review || agent.plan.review ? { type: 'review', reply: index, op } : { type: 'judge', tries: {} };
 }
@@ -110,12 +111,12 @@ async function compact(run: Run, agent: AgentState, step: Step & { type: 'compac
 
 async function handOff(run: Run, agent: AgentState, { to, override }: Step & { type: 'hand_off' }): Promise<Step> {
   const { state } = run;
-  const priced = state.parent?.priced ?? (state.settings.budget?.usd !== undefined || undefined);
-  const keys = { key: run.key, rootKey: state.parent?.rootKey ?? run.key };
+  const { key, rootKey, priced } = run;
   const request = {
     definition: to,
     override,
-    ...keys,
+    key,
+    rootKey,
     input: { task: agent.task },
     options: {},
     context: state.context,
@@ -138,7 +139,7 @@ async function takeSteering(run: Run, agent: AgentState): Promise<void> {
     if (typeof item.payload !== 'number') item.payload = keep(run, item.payload);
     try {
       const { entry } = await obtain(run, 'steer', { message: item.payload }, { stop: run.stop, local: true });
-      run.journal.append(entry);
+      agent.unanswered.push(run.journal.append(entry));
       Object.assign(agent, { iterations: 0, repairs: 0 }, agent.step.type === 'done' && { step: ask() });
     } catch (error) {
       const { message } = failureIn(error);

@@ -20,6 +20,7 @@ const TIER_PATIENCE_MS = 10_000;
 const CODES: Record<ModelFault['kind'], ErrorCode> = {
   passing: 'provider_error',
   rejected: 'provider_error',
+  quota: 'provider_error',
   config: 'provider_config',
   auth: 'provider_auth',
   overflow: 'context_overflow',
@@ -78,7 +79,7 @@ export async function callModel(
       escalate(run, agent, fault.message);
       for (const key of Object.keys(tries)) delete tries[key as keyof Tries];
     } else {
-      if (fault.kind === 'rejected' && agent.turn === 0) dropRequest(run, agent);
+      if (fault.kind === 'rejected' && task.purpose === 'turn') dropRequest(run, agent);
       throw halt(
         CODES[fault.kind],
         failures > 1 ? `${fault.message} (Gave up after ${failures} attempts.)` : fault.message,
@@ -98,7 +99,7 @@ export function escalate(run: Run, agent: AgentState, reason: string): boolean {
 
 /** Hides the user's message from later calls, so that one that the provider will not take cannot spoil a thread. */
 export function dropRequest(run: Run, agent: AgentState): void {
-  run.journal.append({ kind: 'retract', reply: agent.task });
+  for (const reply of agent.unanswered) run.journal.append({ kind: 'retract', reply });
 }
 
 /** Takes back whatever text readers have had from a model call. */

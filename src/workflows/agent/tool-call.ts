@@ -1,5 +1,6 @@
 import { PURE } from '../../agent/effect';
 import type { ResultEntry } from '../../agent/entries';
+import { deniedMessage } from '../../agent/guardrails';
 import { own } from '../../agent/json';
 import type { CallRef, ReplyOf, Setback } from '../../agent/operations';
 import type { ToolPlan } from '../../agent/plan';
@@ -57,7 +58,7 @@ export async function runCall(turn: Turn, call: CallState, index: number): Promi
     return errorResult(`There is no tool named "${call.name}". The tools are: ${names}.`);
   }
   if (call.problem) return errorResult(PROBLEMS[call.problem]);
-  if (tool.permission === 'deny') return errorResult(`The call was denied: this agent may not use "${call.name}".`);
+  if (tool.permission === 'deny') return errorResult(deniedMessage(call.name));
   if (agent.unknown.includes(call.digest) && !call.admitted) {
     return errorResult(
       'The call was refused: the outcome of an identical call is unknown, and it must not happen twice.',

@@ -119,8 +119,11 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
     });
     state.record = { runId: state.childId, result: node.type === 'agent' ? (result as AgentResult<Json>) : undefined };
     delete state.childId;
-    if ('failedUndos' in result && Array.isArray(result.failedUndos)) {
-      for (const { node: inner, message } of result.failedUndos) {
+    if ('failedUndos' in result) {
+      const many = [
+        { node: '*', message: `Many undos failed. The result of the run ${state.record.runId} lists them.` },
+      ];
+      for (const { node: inner, message } of Array.isArray(result.failedUndos) ? result.failedUndos : many) {
         run.journal.append({ kind: 'undone', path: `${path}/${inner}`, error: { code: 'step_failed', message } });
       }
     }
