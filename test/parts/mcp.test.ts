@@ -105,7 +105,7 @@ test('a server that cannot start fails the run, and names it', async () => {
 
 test('a result guardrail sees the text that a server sends beside its structured output', async () => {
   const reply = { structuredContent: { ok: true }, content: [{ type: 'text', text: 'the secret' }] };
-  const server = fixtureServer('one', [{ name: 'peek', reply }]);
+  const server = fixtureServer('one', [{ name: 'peek', reply: { result: reply } }]);
   const toolResult = ({ output }) =>
     JSON.stringify(output).includes('secret') ? { action: 'deny' as const, reason: 'Private' } : undefined;
   const user = agent({ name: 'user', model: 'openai:m', tools: [mcp(server.options)], guardrails: { toolResult } });

@@ -89,7 +89,8 @@ describe.each(PROVIDERS)('%s', (provider) => {
   test('each status is classified after one attempt, in the words of the provider', async () => {
     const kinds = {
       passing: [408, 409, 429, 500, 503, 529],
-      rejected: [400, 402, 422],
+      rejected: [400, 422],
+      quota: [402],
       auth: [401, 403],
       config: [404],
     };
@@ -121,13 +122,13 @@ describe.each(PROVIDERS)('%s', (provider) => {
 });
 
 test.each([
-  ['openai', { status: 429, code: 'insufficient_quota' }, 'rejected'],
-  ['openai', { status: 429, code: 'credit_balance_exhausted' }, 'rejected'],
-  ['openai', { status: 429, code: 'organization_usage_limit_exceeded' }, 'rejected'],
-  ['openai', { status: 429, code: 'project_spend_limit_exceeded' }, 'rejected'],
+  ['openai', { status: 429, code: 'insufficient_quota' }, 'quota'],
+  ['openai', { status: 429, code: 'credit_balance_exhausted' }, 'quota'],
+  ['openai', { status: 429, code: 'organization_usage_limit_exceeded' }, 'quota'],
+  ['openai', { status: 429, code: 'project_spend_limit_exceeded' }, 'quota'],
   ['openai', { status: 429, code: 'slow_down' }, 'passing'],
-  ['anthropic', { status: 429, code: 'enforced_spend_limit_reached' }, 'rejected'],
-  ['anthropic', { status: 429, code: 'contract_spend_limit_reached' }, 'rejected'],
+  ['anthropic', { status: 429, code: 'enforced_spend_limit_reached' }, 'quota'],
+  ['anthropic', { status: 429, code: 'contract_spend_limit_reached' }, 'quota'],
   ['anthropic', { status: 413 }, 'overflow'],
   ['groq', { status: 413, code: 'rate_limit_exceeded', retryAfter: 3 }, 'passing'],
   ['groq', { status: 413, code: 'rate_limit_exceeded' }, 'rejected'],

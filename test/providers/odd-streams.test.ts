@@ -13,7 +13,7 @@ const anthropic = (blocks: object[], reason: string) => [
 test.each(PROTOCOLS)('%s: an error body or a web page under status 200 is not retried', async (provider) => {
   canned.body(200, 'application/json', '{"error":{"code":402,"message":"No credit"}}');
   expect(await canned.fault(provider)).toMatchObject({
-    kind: 'rejected',
+    kind: 'quota',
     message: expect.stringContaining('No credit'),
   });
   canned.body(200, 'text/html', '<html></html>');

@@ -40,7 +40,7 @@ test.each(Object.entries<any[]>(JSON.parse(read('expected.json'))))(
       canned.events(responses[index]!);
       if (expected.error) {
         const fault = await canned.fault(provider);
-        expect(fault).toMatchObject({ kind: 'rejected', message: expect.stringContaining(expected.error.message) });
+        expect(fault).toMatchObject({ kind: 'quota', message: expect.stringContaining(expected.error.message) });
         continue;
       }
       const reply = await canned.reply(provider);

@@ -586,16 +586,9 @@ test('signals that make no sense do not wedge a run, and a cron start is refused
   expect((await handle.result()).output).toEqual({ value: 42, unit: 'kg' });
 
   const { taskQueue } = harness.queue;
-  const cron = await client.workflow.start('flow', {
-    taskQueue,
-    workflowId: taskQueue,
-    cronSchedule: '@every 1s',
-    followRuns: false,
-  });
-  expect(await cron.result()).toMatchObject({
-    errorCode: 'invalid_input',
-    error: expect.stringContaining('Temporal Schedule'),
-  });
+  const cron = await client.workflow.start('flow', { taskQueue, workflowId: taskQueue, cronSchedule: '@every 1s' });
+  const firing = client.workflow.getHandle(taskQueue, cron.firstExecutionRunId);
+  expect(await eventually(async () => ((await firing.describe()).memo?.perdure as any)?.errorCode)).toBe('invalid_input');
   await client.workflow.getHandle(taskQueue).terminate();
 });
 

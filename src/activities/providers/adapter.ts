@@ -109,7 +109,7 @@ export function toProvider(adapter: Adapter, { name, idleTimeoutMs }: Endpoint):
     const fault = (error: unknown): ModelFault => ({
       ...toFault(error, name),
       ...(usage && { usage }),
-      ...(began && !(finished && usage) && { usageLost: true }),
+      ...((began || controller.signal.aborted) && !(finished && usage) && { usageLost: true }),
     });
     if (!finished) {
       if (signal.aborted) return fault('It was cancelled.');

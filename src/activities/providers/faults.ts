@@ -71,7 +71,7 @@ export function toFault(thrown: unknown, provider: string): ModelFault {
   });
 
   if (status === 402 || OUT_OF_CREDIT.test(codes))
-    return fault('rejected', `The ${provider} account is out of credit or over its spending limit. `);
+    return fault('quota', `The ${provider} account is out of credit or over its spending limit. `);
   if (status === 401 || status === 403 || (status === 400 && /API key not valid|valid API key/i.test(detail)))
     return fault('auth', `Check ${variableOf(provider, 'API_KEY')} and what it may access. `);
   // Groq answers 413 to a request over the tokens-per-minute limit.
