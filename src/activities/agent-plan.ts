@@ -6,14 +6,14 @@ import { PURE } from '../agent/effect';
 import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
 import { type CheckContext, permissionFor } from '../agent/guardrails';
 import { fingerprint } from '../agent/hash';
-import { canonicalJson, type JsonSchema } from '../agent/json';
+import { clone, canonicalJson, type JsonSchema } from '../agent/json';
 import { READ_MORE, TIMING } from '../agent/limits';
 import { mcpAliases, type McpServer } from '../agent/mcp';
 import { type ContentPart, textOf } from '../agent/messages';
 import type { ToolSpec } from '../agent/model';
 import type { AgentPlan, Prompt, ToolPlan } from '../agent/plan';
 import type { Tool } from '../agent/tool';
-import { Blocked, clone, type Operation } from './context';
+import { Blocked, type Operation } from './context';
 
 interface Offered {
   spec: ToolSpec;

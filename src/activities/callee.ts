@@ -11,7 +11,8 @@ import type { CallRef } from '../agent/operations';
 import type { Tool } from '../agent/tool';
 import { childSchema, handoffName } from './agent-plan';
 import { Blocked, type Operation } from './context';
-import { parse, type Parsed, zodOf } from './validation';
+import { parse, type Parsed } from '../agent/validation';
+import { zodOf } from './zod-of';
 
 /** A tool call, with what today's definition has for it. */
 export interface Callee {

@@ -1,11 +1,11 @@
 import type { Stored } from '../agent/entries';
 import type { Request } from '../agent/events';
 import { deniedMessage, guard } from '../agent/guardrails';
-import { type Json, looseJson } from '../agent/json';
+import { clone, type Json, looseJson } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { mcpNeedsApproval } from './agent-plan';
 import { calleeOf, invalidArguments, needsApproval, validateCall } from './callee';
-import { clone, type Handler } from './context';
+import { type Handler } from './context';
 
 /** All that stands between a model's call and its work, apart from the person. */
 export const check: Handler<'check'> = async (request, operation) => {

@@ -6,6 +6,7 @@ import type { CallContext } from '../agent/effect';
 import type { PlanEntry, Stored } from '../agent/entries';
 import { type ErrorCode, isPerdureError, messageOf } from '../agent/errors';
 import type { CheckContext } from '../agent/guardrails';
+import { clone } from '../agent/json';
 import { TIMING } from '../agent/limits';
 import type { ModelCallContext, Provider } from '../agent/model';
 import type {
@@ -170,11 +171,6 @@ export async function within<T>(ms: number, work: Promise<T>): Promise<T | undef
   } finally {
     clearTimeout(timer);
   }
-}
-
-/** Through JSON, since `structuredClone` gives objects of another realm under jest. */
-export function clone<T>(value: T): T {
-  return typeof value === 'object' && value !== null ? (JSON.parse(JSON.stringify(value)) as T) : value;
 }
 
 export function sha256(text: string): string {

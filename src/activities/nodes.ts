@@ -3,17 +3,17 @@ import type { CallContext } from '../agent/effect';
 import type { Stored } from '../agent/entries';
 import { messageOf, PerdureError } from '../agent/errors';
 import type { Request } from '../agent/events';
-import { exactJson, type Json } from '../agent/json';
+import { clone, exactJson, type Json } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { nodeId } from '../agent/plan';
 import type { Tool } from '../agent/tool';
 import { wakeOf } from '../agent/workflow-nodes';
 import type { Role, Wake } from '../agent/workflow-types';
 import { needsApproval } from './callee';
-import { Blocked, clone, type Handler, type Operation } from './context';
+import { Blocked, type Handler, type Operation } from './context';
 import { scopeAt, type Site, siteOf } from './scope';
 import { effectOutdated, recovered } from './tool';
-import { parse, parseToJson } from './validation';
+import { parse, parseToJson } from '../agent/validation';
 
 // A workflow's closures and steps.
 

@@ -13,7 +13,8 @@ import { reachable } from '../agent/registry';
 import { tighterBudget } from '../agent/usage';
 import { planAgent } from './agent-plan';
 import { Blocked, type Handler, type Operation, sha256 } from './context';
-import { parseToJson, partsOf, zodOf } from './validation';
+import { checkInput, partsOf } from '../agent/validation';
+import { zodOf } from './zod-of';
 
 /** A run's first operation: validates what it was given, and turns its definition into data. */
 export const plan: Handler<'plan'> = async (request, operation) => {
@@ -49,12 +50,7 @@ export const plan: Handler<'plan'> = async (request, operation) => {
 
     if (definition.kind === 'workflow') {
       made = { kind: 'workflow', nodes: definition.nodes.map((node) => node.plan) };
-      if (given) {
-        const parsed = await parseToJson(definition.options.input, await values.load(given));
-        if (!parsed.ok)
-          throw new PerdureError('invalid_input', `The input of "${definition.name}" is invalid: ${parsed.message}`);
-        input = await operation.pack(parsed.value, 'The input');
-      }
+      if (given) input = await operation.pack(await checkInput(definition, await values.load(given)), 'The input');
     } else {
       const call = { context: await operation.copy(context), signal: operation.signal };
       let parts: ContentPart[];

@@ -1,10 +1,11 @@
 import type { ReplyEntry } from '../agent/entries';
 import { messageOf } from '../agent/errors';
 import { guard } from '../agent/guardrails';
-import type { Json } from '../agent/json';
+import { clone, type Json } from '../agent/json';
 import { textOf } from '../agent/messages';
-import { clone, type Handler } from './context';
-import { jsonIn, parseToJson, zodOf } from './validation';
+import { type Handler } from './context';
+import { jsonIn, parseToJson } from '../agent/validation';
+import { zodOf } from './zod-of';
 
 export const review: Handler<'review'> = async (request, operation) => {
   const { values } = operation.host;

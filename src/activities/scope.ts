@@ -1,8 +1,8 @@
 import { NONE, type Source } from '../agent/entries';
-import { isPlainObject } from '../agent/json';
+import { clone, isPlainObject } from '../agent/json';
 import { nodeId } from '../agent/plan';
 import type { PlacedNode } from '../agent/workflow';
-import { Blocked, clone, type Operation } from './context';
+import { Blocked, type Operation } from './context';
 
 export interface Site {
   workflow: string;
@@ -75,7 +75,7 @@ function copyOf(value: unknown): unknown {
     else
       Object.defineProperty(copy, key, {
         get: () => fix(key, clone(field)),
-        set: (next) => void fix(key, next),
+        set: fix.bind(undefined, key),
         enumerable: true,
         configurable: true,
       });

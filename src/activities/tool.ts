@@ -3,14 +3,14 @@ import { isRef, type ResultEntry } from '../agent/entries';
 import { type Failure, isPerdureError, messageOf } from '../agent/errors';
 import { guard, type Guarded } from '../agent/guardrails';
 import { fingerprint } from '../agent/hash';
-import { canonicalJson, isPlainObject, type Json, looseJson } from '../agent/json';
+import { clone, canonicalJson, isPlainObject, type Json, looseJson } from '../agent/json';
 import { READ_MORE } from '../agent/limits';
 import { type ContentPart, textOf } from '../agent/messages';
 import type { Lost, ReplyOf, RequestOf, Setback } from '../agent/operations';
 import type { Tool } from '../agent/tool';
 import { mcpNeedsApproval, toolFingerprint } from './agent-plan';
 import { type Callee, calleeOf, invalidArguments, validateCall } from './callee';
-import { type Acted, Blocked, clone, type Handler, type Operation } from './context';
+import { type Acted, Blocked, type Handler, type Operation } from './context';
 import { readMore } from './read-more';
 
 interface Output {

@@ -114,3 +114,8 @@ export function utf8Bytes(text: string): number {
 export function own<T>(record: Readonly<Record<string, T>> | undefined, key: string): T | undefined {
   return record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined;
 }
+
+/** Through JSON, since `structuredClone` gives objects of another realm under jest. */
+export function clone<T>(value: T): T {
+  return typeof value === 'object' && value !== null ? (JSON.parse(JSON.stringify(value)) as T) : value;
+}

@@ -1,9 +1,9 @@
 import type { ScheduleHandle, ScheduleOptions as TemporalSchedule } from '@temporalio/client';
 import formatDuration from 'ms';
-import { describeIssues } from '../agent/checks';
 import { isDefinition } from '../agent/definition';
 import { milliseconds } from '../agent/duration';
 import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
+import { checkInput } from '../agent/validation';
 import type { Backend } from './backend';
 import { ifFound } from './describe';
 import { checkId } from './handle';
@@ -88,15 +88,8 @@ async function scheduleOf(backend: Backend, options: ScheduleOptions): Promise<T
   if (!Object.hasOwn(OVERLAP, overlap))
     throw new PerdureError('invalid_input', "overlap must be 'skip', 'buffer' or 'allow'.");
   const interval = every === undefined ? undefined : milliseconds(every, 'every', 'invalid_input');
-  if (isDefinition(target) && target.kind === 'workflow') {
-    // Otherwise every firing would fail, long after anyone was looking.
-    const parsed = await target.options.input?.safeParseAsync(input);
-    if (parsed?.error)
-      throw new PerdureError(
-        'invalid_input',
-        `The input of "${target.name}" is invalid: ${describeIssues(parsed.error)}`,
-      );
-  }
+  // Otherwise every firing would fail, long after anyone was looking.
+  if (isDefinition(target)) await checkInput(target, input);
   const prepared = await prepare(backend, target, input, runOptions);
   if (prepared.refusal) throw new PerdureError(prepared.refusal.code, prepared.refusal.message);
   // Each run gets the version that is deployed by then.

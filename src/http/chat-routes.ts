@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { partsOf } from '../activities/validation';
+import { partsOf } from '../agent/validation';
 import { isPerdureError, PerdureError } from '../agent/errors';
 import type { Json } from '../agent/json';
 import type { RunHandle, Thread } from '../client/types';

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { partsOf } from '../activities/validation';
+import { partsOf } from '../agent/validation';
 import { jsonSchemaOf } from '../agent/checks';
 import { type Definition, optionsOf } from '../agent/definition';
 import type { JsonSchema } from '../agent/json';

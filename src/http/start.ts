@@ -1,4 +1,4 @@
-import { parse, partsOf } from '../activities/validation';
+import { checkInput } from '../agent/validation';
 import type { Definition } from '../agent/definition';
 import type { RunContext } from '../agent/effect';
 import { PerdureError } from '../agent/errors';
@@ -24,6 +24,7 @@ export async function startFor(
 ): Promise<{ id: string; result?: RunResult }> {
   if (context && !access.operator)
     throw new PerdureError('invalid_input', "A caller cannot set context. It comes from the server's context option.");
+  // The run would refuse the same input, but only after the caller had been told that it started.
   await checkInput(definition, input);
   const key = request.headers.get('idempotency-key');
   const digest = key && digestOf([definition.name, input, budget, timeout, context]);
@@ -37,12 +38,4 @@ export async function startFor(
   if (digest && (await access.find(id))?.metadata?.request !== digest)
     throw new PerdureError('conflict', 'This Idempotency-Key was used for a different request. Send a new one.');
   return wait ? { id, result: await awaitResult(backendOf(access.app), id, request.signal) } : { id };
-}
-
-/** The run would refuse the same input, but only after the caller had been told that it started. */
-export async function checkInput(definition: Definition, input: unknown): Promise<void> {
-  if (definition.kind === 'agent') return void partsOf(input);
-  const parsed = await parse(definition.options.input, input);
-  if (!parsed.ok)
-    throw new PerdureError('invalid_input', `The input of "${definition.name}" is invalid: ${parsed.message}`);
 }

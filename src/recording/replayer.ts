@@ -1,8 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ReplayWorkerOptions } from '@temporalio/worker';
-import { clone } from '../activities/context';
 import { messageOf } from '../agent/errors';
-import type { JsonObject } from '../agent/json';
+import { clone, type JsonObject } from '../agent/json';
 import type { Note } from '../agent/protocol';
 import { TailCopy } from '../store/journal';
 import { installRuntime } from '../worker/runtime';

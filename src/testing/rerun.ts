@@ -1,5 +1,6 @@
+import { clone } from '../agent/json';
 import { type Callee, calleeOf, invalidArguments, validateCall } from '../activities/callee';
-import { clone, type Host, Operation } from '../activities/context';
+import { type Host, Operation } from '../activities/context';
 import { handle, interruptionOf, type Reply } from '../activities/handlers';
 import type { Agent } from '../agent/agent';
 import type { Definition } from '../agent/definition';

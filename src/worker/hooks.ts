@@ -1,3 +1,4 @@
+import { clone } from '../agent/json';
 import type { WorkflowInfo } from '@temporalio/workflow';
 import { messageOf } from '../agent/errors';
 import type { EventBody, EventOrigin } from '../agent/events';
@@ -5,7 +6,6 @@ import { eventsOf } from '../agent/notes';
 import type { WorkerSinks } from '../agent/protocol';
 import type { Backend } from '../client/backend';
 import { wholeResult } from '../client/result';
-import { clone } from '../activities/context';
 
 /** What `onEvent` gets: a run's durable events, with each message's text in one piece. */
 export type LifecycleEvent = EventBody & EventOrigin;

@@ -475,6 +475,16 @@ test('a terminated child fails its node, also after the parent has continued as 
   expect(await handle.result()).toMatchObject({ error: { code: 'terminated', node: 'inner' }, usageComplete: false });
 });
 
+test('an input whose fields all have defaults may be left out', async () => {
+  const nightly = workflow({ name: 'nightly', input: z.object({ minimum: z.number().default(3) }) }).output(
+    ({ input }) => input,
+  );
+  const app = await harness.serve([nightly]);
+  expect((await app.run('nightly')).output).toEqual({ minimum: 3 });
+  const schedule = { id: harness.queue.taskQueue, target: nightly, input: { minimum: 'x' }, every: '1d' as const };
+  await expect(app.schedules.create(schedule)).rejects.toThrow(/minimum: /);
+});
+
 test('mistakes in a definition fail when it is made, and name the node', () => {
   const base: any = flow().step(
     'one',
@@ -588,7 +598,9 @@ test('signals that make no sense do not wedge a run, and a cron start is refused
   const { taskQueue } = harness.queue;
   const cron = await client.workflow.start('flow', { taskQueue, workflowId: taskQueue, cronSchedule: '@every 1s' });
   const firing = client.workflow.getHandle(taskQueue, cron.firstExecutionRunId);
-  expect(await eventually(async () => ((await firing.describe()).memo?.perdure as any)?.errorCode)).toBe('invalid_input');
+  expect(await eventually(async () => ((await firing.describe()).memo?.perdure as any)?.errorCode)).toBe(
+    'invalid_input',
+  );
   await client.workflow.getHandle(taskQueue).terminate();
 });
 

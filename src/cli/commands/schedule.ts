@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { ScheduleOptions, ScheduleSummary } from '../../client/types';
-import { checkInput } from '../../http/start';
+import { checkInput } from '../../agent/validation';
 import { withClient } from '../app';
 import { addInputFlags, addRunFlags, parseDuration, type RunFlags, runOptionsOf } from '../flags';
 import { type Cell, formatTime, heading, printTable } from '../format';

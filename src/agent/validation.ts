@@ -1,10 +1,9 @@
-import { LRUCache } from 'lru-cache';
 import type { z } from 'zod';
-import { describeIssues } from '../agent/checks';
-import { messageOf, PerdureError } from '../agent/errors';
-import { exactJson, isPlainObject, type Json, type JsonSchema } from '../agent/json';
-import type { ContentPart } from '../agent/messages';
-import { clone } from './context';
+import { describeIssues } from './checks';
+import type { Definition } from './definition';
+import { messageOf, PerdureError } from './errors';
+import { clone, exactJson, isPlainObject, type Json } from './json';
+import type { ContentPart } from './messages';
 
 export type Parsed<T = unknown> = { ok: true; value: T } | { ok: false; message: string };
 
@@ -27,15 +26,6 @@ export async function parseToJson(schema: z.ZodType | undefined, value: unknown)
   } catch (error) {
     return { ok: false, message: `After parsing, ${messageOf(error)}.` };
   }
-}
-
-const converted = new LRUCache<string, z.ZodType>({ max: 200 });
-
-/** Throws if zod cannot express the schema. */
-export async function zodOf(schema: JsonSchema): Promise<z.ZodType> {
-  const key = JSON.stringify(schema);
-  if (!converted.has(key)) converted.set(key, (await import('zod')).fromJSONSchema(schema));
-  return converted.get(key)!;
 }
 
 /** Models that have no native mode for a schema tend to put their JSON in a code fence. */
@@ -73,4 +63,15 @@ export function partsOf(input: unknown): ContentPart[] {
     throw refuse('The input is empty. Give the agent some text, an image or a file.');
   }
   return parts as ContentPart[];
+}
+
+/** A definition's input as its run takes it. Throws if the run would refuse it. */
+export async function checkInput(definition: Definition, input: unknown): Promise<unknown> {
+  if (definition.kind === 'agent') return partsOf(input);
+  const parsed = await parseToJson(definition.options.input, input);
+  if (parsed.ok) return parsed.value;
+  // No input at all will do for an object whose fields all have defaults.
+  const empty = input === undefined || input === null ? await parseToJson(definition.options.input, {}) : parsed;
+  if (empty.ok) return empty.value;
+  throw new PerdureError('invalid_input', `The input of "${definition.name}" is invalid: ${empty.message}`);
 }
