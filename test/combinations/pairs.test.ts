@@ -1,6 +1,6 @@
 import { agent, tool, workflow } from 'perdure';
 import { z } from 'zod';
-import { collect, latch, useHarness } from '../support/harness';
+import { collect, latch, untilAborted, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const lookup = (run: (input: { n: number }) => unknown) =>
@@ -152,4 +152,14 @@ test('a summary counts against the budget, and no call follows the one that spen
   const result = await stream.result();
   expect(result).toMatchObject({ errorCode: 'budget_exceeded', tokensUsed: billed });
   expect(result.toolCallResults).toHaveLength(requests.length - 1);
+});
+
+test('a cancel while the model has the request and has yet to answer marks the usage as incomplete', async () => {
+  const received = latch();
+  harness.provider.respond(({ signal }) => (received.open(), untilAborted(signal)));
+  const thinker = agent({ name: 'thinker', model: 'groq:m' });
+  const handle = await (await harness.serve([thinker])).start(thinker, 'Go');
+  await received.opened;
+  await handle.cancel();
+  expect(await handle.result()).toMatchObject({ errorCode: 'cancelled', usageComplete: false });
 });
