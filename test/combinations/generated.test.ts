@@ -8,7 +8,7 @@ import { scenarioOf } from './scenario';
 
 // COMBINATIONS=<cases>[:<seed>] runs more cases, or others. A failure names its features and the invariant.
 // The default seed's few cases have a store and none, encryption, continuations and several cancels.
-const [cases = 20, seed = 397] = process.env.COMBINATIONS?.split(':').map(Number) ?? [];
+const [cases = 20, seed = 371] = process.env.COMBINATIONS?.split(':').map(Number) ?? [];
 const AT_ONCE = 10;
 
 const batch = fc.tuple(settings, fc.array(features, { minLength: AT_ONCE, maxLength: AT_ONCE }));
