@@ -9,6 +9,8 @@ export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   'system.enableActivityEagerExecution': true,
   // The default puts up to 50 ms before every task.
   'history.transferProcessorMaxPollRPS': 10_000,
+  // Otherwise a worker that shuts down can drop a task that is on its way to it, which then counts as lost.
+  'frontend.enableCancelWorkerPollsOnShutdown': true,
   // The default makes every timer last at least a second.
   'history.timerProcessorMaxTimeShift': '20ms',
   // The default holds back a run that continues as new within a second of starting.

@@ -28,7 +28,8 @@ beforeEach(() => {
   home = join(root, '.perdure');
 });
 afterEach(async () => {
-  for (const child of children.splice(0)) child.kill('SIGKILL');
+  // A holder that is still dying would keep the server up.
+  for (const child of children.splice(0)) if (child.kill('SIGKILL')) await once(child, 'exit');
   for (const connection of connections.splice(0)) await connection.close();
   for (const server of held.splice(0)) await server.release();
   if ((await serverStatus(home)).running) await (await acquireServer({ home })).release();
