@@ -2,7 +2,8 @@ import { mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import path from 'node:path';
 import { createJiti } from 'jiti';
 import type { Agent } from 'perdure';
-import { recordingText, scriptedModel, testApp } from 'perdure/testing';
+import { scriptedModel, testApp } from 'perdure/testing';
+import { recordingText } from '../src/recording/format';
 import { version } from '../package.json';
 import { scenarios } from '../test/histories/scenarios';
 

@@ -14,7 +14,7 @@ runner.expect?.extend?.(matchers);
 if (!runner.expect?.getState?.().currentTestName) runner.afterAll?.(() => replayer.close());
 
 export { checkDeploy, type DeployProblem, type DeployReport } from '../client/check';
-export { readRecording, type Recording, type RecordingSource, recordingText } from '../recording/format';
+export type { Recording, RecordingSource } from '../recording/format';
 export type { Redact } from '../recording/redact';
 export type { CrashPoint } from './crashes';
 export { type Difference, type DifferenceKind, formatDifferences } from './differences';

@@ -7,7 +7,7 @@ import type { AgentResult, WorkflowResult } from '../agent/result';
 // `perdure/workflow`: for code that runs in Temporal's workflow sandbox.
 
 /** Export this as your workflow module's default to serve Perdure's definitions from your own worker. */
-export { default } from './index';
+export { default as perdureWorkflow } from './index';
 
 export interface ChildRunOptions extends WireOptions {
   /** The child's workflow id. Default: a new one. */

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { homedir, hostname, tmpdir } from 'node:os';
 import path from 'node:path';
-import { readRecording, replay } from 'perdure/testing';
+import { replay } from 'perdure/testing';
+import { readRecording } from '../../src/recording/format';
 import { version } from '../../package.json';
 import { Replayer, replayer } from '../../src/recording/replayer';
 import { scenarios } from '../histories/scenarios';
