@@ -11,9 +11,9 @@ export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   'history.transferProcessorMaxPollRPS': 10_000,
   // Otherwise a worker that shuts down can drop a task that is on its way to it, which then counts as lost.
   'frontend.enableCancelWorkerPollsOnShutdown': true,
-  // The defaults make every timer last at least a second.
+  // The default makes every timer last at least a second. Lifting the limit on timer polls too would fire short
+  // timers about 200 ms sooner still, but slows every run by a fifth.
   'history.timerProcessorMaxTimeShift': '20ms',
-  'history.timerProcessorMaxPollRPS': 10_000,
   // The default holds back a run that continues as new within a second of starting.
   'history.workflowIdReuseMinimalInterval': '0s',
   // With several partitions, a task and an idle poller can wait in different ones.
