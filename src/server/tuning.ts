@@ -12,7 +12,7 @@ export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   // Otherwise a worker that shuts down can drop a task that is on its way to it, which then counts as lost.
   'frontend.enableCancelWorkerPollsOnShutdown': true,
   // The default makes every timer last at least a second. Lifting the limit on timer polls too would fire short
-  // timers about 200 ms sooner still, but slows every run by a fifth.
+  // timers about 200 ms sooner still, but slows all runs, since every activity sets timers.
   'history.timerProcessorMaxTimeShift': '20ms',
   // The default holds back a run that continues as new within a second of starting.
   'history.workflowIdReuseMinimalInterval': '0s',
