@@ -24,7 +24,7 @@ const FILES = {
     import { createRequire } from 'node:module';
     for (const name of ${JSON.stringify(ENTRY_POINTS)}) {
       const [imported, required] = [await import(name), createRequire(import.meta.url)(name)];
-      const named = Object.keys(required).filter((key) => key !== 'default');
+      const named = Object.keys(required);
       assert.ok(named.length > 0, name + ' exports nothing');
       for (const key of named) assert.equal(imported[key], required[key], name + ' ' + key);
     }`,

@@ -3,11 +3,12 @@ import type { Json } from '../agent/json';
 import type { AgentInput } from '../agent/messages';
 import type { WireOptions } from '../agent/protocol';
 import type { AgentResult, WorkflowResult } from '../agent/result';
+import perdure from './index';
 
 // `perdure/workflow`: for code that runs in Temporal's workflow sandbox.
 
 /** Export this as your workflow module's default to serve Perdure's definitions from your own worker. */
-export { default as perdureWorkflow } from './index';
+export const perdureWorkflow = perdure;
 
 export interface ChildRunOptions extends WireOptions {
   /** The child's workflow id. Default: a new one. */
