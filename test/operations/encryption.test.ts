@@ -172,6 +172,7 @@ describe('a run that is under way', () => {
     await expect(handle.status()).rejects.toMatchObject(refusal);
     await expect(handle.answer(review, true)).rejects.toMatchObject(refusal);
     await expect(handle.events()[Symbol.asyncIterator]().next()).rejects.toMatchObject(refusal);
+    await pendingOf(await harness.connect({ encryptionKeys: [oldKey] }));
     await expect(keyless.pending()).rejects.toMatchObject(refusal);
   });
 
