@@ -10,6 +10,11 @@ const peer = (module) => ({
 export const CONTENDERS = {
   'perdure-once': { role: 'perdure', rows: [...MAIN, 'docs'], options: { module: 'perdure', effect: 'once' } },
   'perdure-read': { role: 'perdure', rows: MAIN.slice(1), options: { module: 'perdure', effect: 'read' } },
+  'perdure-claims': {
+    role: 'variant',
+    rows: ['light', 'single', 'actions'],
+    options: { module: 'perdure', effect: 'once', worker: { maxConcurrentActivityTaskPolls: 10 } },
+  },
   ...peer('openai-agents'),
   ...peer('ai-sdk'),
   dbos: { role: 'context', rows: ['light', 'single', 'heavy'], options: { module: 'dbos' } },

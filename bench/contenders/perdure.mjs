@@ -5,7 +5,7 @@ import { INSTRUCTIONS, MAX_TURNS, MODEL, TOOL } from './agent.mjs';
 const { agent, launch, tool } = load('perdure');
 const { z } = load('zod');
 
-export async function start({ effect, address, namespace, store, home }) {
+export async function start({ effect, address, namespace, store, home, worker }) {
   const researcher = agent({
     name: 'researcher',
     model: `openai:${MODEL}`,
@@ -13,7 +13,7 @@ export async function start({ effect, address, namespace, store, home }) {
     maxToolIterations: MAX_TURNS,
     tools: [tool({ ...TOOL, input: z.object({ step: z.number(), bytes: z.number() }), effect, run: lookup })],
   });
-  const app = await launch({ definitions: [researcher], address, namespace, store, home });
+  const app = await launch({ definitions: [researcher], address, namespace, store, home, worker });
   return {
     async run(prompt, id) {
       const result = await app.run(researcher, prompt, { id });

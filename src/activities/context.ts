@@ -32,7 +32,7 @@ export interface Host {
   provider: Provider;
   pricing: Pricing;
   mcp: McpPool;
-  settings: Pick<RunSettings, 'searchable' | 'encrypted' | 'historyEvents' | 'skip'>;
+  settings: Pick<RunSettings, 'searchable' | 'encrypted' | 'historyEvents' | 'skip' | 'lossless'>;
   /** The `read` tools and steps that have been quick here, by definition. */
   quick: Map<string, Set<string>>;
 }
@@ -68,6 +68,8 @@ export class Operation {
   /** Code with effects, or a call that costs money, has begun. */
   acted = false;
   onDelta: ModelCallContext['onDelta'] = () => undefined;
+  /** Puts on record that this attempt is about to act, and throws if the run no longer waits for it. */
+  claim: () => Promise<void> = async () => undefined;
   /** Set before the handler runs. */
   journal!: JournalView;
 
@@ -126,6 +128,7 @@ export class Operation {
     const controller = new AbortController();
     const { context } = await this.checkContext();
     const idempotencyKey = await this.idempotencyKey(path);
+    if (request.claim) await this.claim();
     this.signal.throwIfAborted();
     this.signal.addEventListener('abort', () => controller.abort(this.signal.reason), { once: true });
     this.acted = true;

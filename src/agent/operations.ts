@@ -32,10 +32,12 @@ export type Interruption =
   | Lost
   | Failed;
 
-/** It began and gave no result: the worker died, or the call was aborted. */
+/** A worker took it and gave no result: the worker died, or the call was aborted. */
 export interface Lost {
   status: 'lost';
   timedOut?: true;
+  /** No heartbeat ever reached Temporal. An attempt with `claim` has then not begun, and never will. */
+  unclaimed?: true;
 }
 
 export interface Failed {
@@ -63,6 +65,8 @@ export interface AttemptRequest {
   effect: Effect;
   /** An earlier attempt may have acted. */
   repeat?: true;
+  /** Act only once Temporal has stored a heartbeat, so that a task which was dropped can be told from one that ran. */
+  claim?: true;
 }
 
 /** One tool call of a reply. */

@@ -95,6 +95,8 @@ export interface RunSettings {
   encrypted?: true;
   /** The server has the `PerdureStatus` search attribute. */
   searchable?: true;
+  /** Workers drop no task when they stop, so `once` calls need no claim. */
+  lossless?: true;
   /** Continue as new after about this many history events. */
   historyEvents?: number;
   /** In tests: time can be advanced by signal, and with `sleeps`, pauses take no time. */

@@ -1,7 +1,7 @@
 import type { Payload } from '@temporalio/common';
 import { type History, historyFromJSON, historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { isPlainObject, type Json, type JsonObject } from '../agent/json';
-import { ACTIVITY_PREFIX, type Envelope, type OperationName } from '../agent/operations';
+import { ACTIVITY_PREFIX, type AttemptRequest, type Envelope, type OperationName } from '../agent/operations';
 import type { Start, WireOptions } from '../agent/protocol';
 import type { Backend } from '../client/backend';
 import { ifFound } from '../client/describe';
@@ -30,6 +30,10 @@ interface Event {
   };
   activityTaskScheduledEventAttributes?: { activityType: { name: string }; input?: Payloads };
   activityTaskCompletedEventAttributes?: { scheduledEventId: string; result?: Payloads };
+  activityTaskTimedOutEventAttributes?: {
+    scheduledEventId: string;
+    failure?: { timeoutFailureInfo?: { lastHeartbeatDetails?: Payloads } };
+  };
   childWorkflowExecutionStartedEventAttributes?: { workflowExecution: { workflowId: string } };
 }
 
@@ -124,7 +128,7 @@ export interface Exchange {
   reply?: { status: string };
 }
 
-/** The operations that ran as regular activities, as every model call and every `once` call does. */
+/** The operations that ran as regular activities, as every model call and every `once` call does, less those known not to have begun. */
 export function activitiesOf(execution: Execution): Exchange[] {
   const scheduled = new Map<string, Exchange>();
   for (const event of eventsOf(execution)) {
@@ -135,6 +139,11 @@ export function activitiesOf(execution: Execution): Exchange[] {
     }
     if (answered)
       scheduled.get(answered.scheduledEventId)!.reply = answered.result?.payloads?.[0]?.$json as Exchange['reply'];
+    const silent = event.activityTaskTimedOutEventAttributes;
+    if (silent && !silent.failure?.timeoutFailureInfo?.lastHeartbeatDetails) {
+      if ((scheduled.get(silent.scheduledEventId)!.request as Partial<AttemptRequest>).claim)
+        scheduled.delete(silent.scheduledEventId);
+    }
   }
   return [...scheduled.values()];
 }

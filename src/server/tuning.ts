@@ -9,7 +9,7 @@ export const DYNAMIC_CONFIG: Record<string, string | number | boolean> = {
   'system.enableActivityEagerExecution': true,
   // The default puts up to 50 ms before every task.
   'history.transferProcessorMaxPollRPS': 10_000,
-  // Narrows the moment in which a worker that shuts down can drop a task that is on its way to it.
+  // Lets a worker stop without dropping a task that is on its way to it.
   'frontend.enableCancelWorkerPollsOnShutdown': true,
   // The default makes every timer last at least a second. Lifting the limit on timer polls too would fire short
   // timers about 200 ms sooner still, but slows all runs, since every activity sets timers.

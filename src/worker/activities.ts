@@ -82,6 +82,7 @@ async function runRegular(
   context.cancelled.catch(abort);
   const operation = new Operation(host, execution.workflowId, request, controller.signal, false);
   const flight = inFlight.board(context, execution.runId, request.op, abort);
+  operation.claim = flight.claim;
   const { purpose, withhold, watched, effect } = request as Partial<ModelTask & { purpose: 'turn' } & AttemptRequest>;
   if (purpose === 'turn' && !withhold) operation.onDelta = flight.stream(watched ?? false);
 

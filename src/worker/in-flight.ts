@@ -1,13 +1,17 @@
 import type { Context } from '@temporalio/activity';
+import { Blocked } from '../activities/context';
+import { messageOf } from '../agent/errors';
 import { TIMING } from '../agent/limits';
 import type { ModelCallContext } from '../agent/model';
-import { callKey, type Channel } from '../live/channel';
+import { callKey, type Channel, type Delta } from '../live/channel';
 import { deltasOf, memory, type Written } from '../live/memory';
 
 const TICK_MS = 100;
 /** A worker's budget for heartbeats that carry text: 200 a second. Those that show it is alive come on top. */
 const TEXT_BEATS_PER_TICK = 20;
 const TEXT_WINDOW = 32_000;
+/** Every heartbeat has details, since a timeout without any means that the call has not begun. */
+const NO_TEXT: Delta[] = [];
 
 interface Flight {
   context: Context;
@@ -23,6 +27,8 @@ interface Flight {
 export interface Boarded {
   /** Makes the operation's text available to readers. */
   stream(watched: boolean): ModelCallContext['onDelta'];
+  /** Sends a heartbeat, and waits until Temporal has stored it. */
+  claim: () => Promise<void>;
   land(): void;
 }
 
@@ -50,6 +56,10 @@ export class InFlight {
           this.redis?.publish(key, delta);
         };
       },
+      claim: () =>
+        context.client.activity.heartbeat(context.info.taskToken, NO_TEXT).catch((error: unknown) => {
+          throw new Blocked(`Temporal did not let the call begin: ${messageOf(error)}`);
+        }),
       land: () => {
         if (flight.written) memory.close(key);
         this.#flights.delete(key);
@@ -76,7 +86,7 @@ export class InFlight {
     for (const flight of new Set([...due, ...withText.slice(0, TEXT_BEATS_PER_TICK)])) {
       flight.beatAt = now;
       if (flight.watched) flight.fresh = false;
-      flight.context.heartbeat(flight.watched ? deltasOf(flight.written, TEXT_WINDOW) : undefined);
+      flight.context.heartbeat(flight.watched ? deltasOf(flight.written, TEXT_WINDOW) : NO_TEXT);
     }
   }
 }

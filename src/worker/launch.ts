@@ -8,6 +8,7 @@ import { type Backend, openBackend } from '../client/backend';
 import type { App } from '../client/types';
 import { LightWorker, PREBUILT_BUNDLE } from './light-worker';
 import type { Instruments, LaunchOptions } from './options';
+import { isLoopback, pollingFor } from './polling';
 import { closeOnSignal, exiting, installRuntime } from './runtime';
 import { serve, type Serving } from './serve';
 import { resolveWorkerSettings, type WorkerSettings } from './settings';
@@ -33,11 +34,12 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
   let serving: Serving | undefined;
   let worker: Worker;
   try {
-    await checkNamespace(backend);
+    const polling = await pollingFor(backend, options.worker);
     if (settings.deployment) await warnOfFirstDeployment(backend, settings.deployment);
-    serving = await serve(backend, registry, options, settings, instruments);
+    serving = await serve(backend, registry, options, settings, instruments, polling.lossless);
     worker = await LightWorker.create({
       ...workerOptions(backend, serving, options, settings),
+      ...polling.options,
       shutdownGraceTime,
       ...options.worker,
       activities: { ...serving.activities, ...options.worker?.activities },
@@ -81,20 +83,12 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
 /** Temporal's own attempt has no deadline, and waits for good on a port that accepts and says nothing. */
 async function dial({ address, tls, apiKey }: Backend['settings']): Promise<NativeConnection> {
   // Compression costs both ends more than it saves when they share a machine.
-  const grpcCompression = /^(127\.|localhost\b|\[::1])/.test(address) ? { codec: 'none' as const } : undefined;
+  const grpcCompression = isLoopback(address) ? { codec: 'none' as const } : undefined;
   const connecting = NativeConnection.connect({ address, tls, apiKey, grpcCompression });
   const connection = await within(CONNECT_TIMEOUT_MS, connecting);
   if (connection) return connection;
   connecting.then((late) => late.close()).catch(() => undefined);
   throw new Error(`No answer came in ${CONNECT_TIMEOUT_MS / 1000} seconds.`);
-}
-
-/** Temporal's worker checks too, but its error names neither the setting nor the fix. */
-async function checkNamespace(backend: Backend): Promise<void> {
-  const { client, settings } = backend;
-  await backend.call(() => client.workflowService.describeNamespace({ namespace: settings.namespace }), {
-    subject: `namespace "${settings.namespace}"`,
-  });
 }
 
 /** Until a deployment has a current build, Temporal gives its workers no runs, and says nothing. */

@@ -35,6 +35,7 @@ export async function serve(
   options: LaunchOptions,
   settings: WorkerSettings,
   instruments: Instruments = {},
+  lossless = false,
 ): Promise<Serving> {
   const { cacheBytes = CACHE_BYTES, historyEvents, onEvent } = options;
   const values = new Values(backend.values.store, backend.cipher, cacheBytes);
@@ -51,7 +52,13 @@ export async function serve(
     provider: telemetry?.wrap(provider) ?? provider,
     pricing,
     mcp: createMcpPool(),
-    settings: { searchable, encrypted: backend.cipher && true, historyEvents, skip: instruments.skip },
+    settings: {
+      searchable,
+      encrypted: backend.cipher && true,
+      historyEvents,
+      skip: instruments.skip,
+      lossless: lossless || undefined,
+    },
     quick: new Map(),
   };
   const journals = new Journals(values, cacheBytes);

@@ -6,6 +6,7 @@ import {
   scheduleActivity,
   scheduleLocalActivity,
   TemporalFailure,
+  TimeoutFailure,
   workflowInfo,
 } from '@temporalio/workflow';
 import type { Entry, Stored } from '../agent/entries';
@@ -209,6 +210,11 @@ async function runRegular(
     if (!(error instanceof ActivityFailure)) throw error;
     if (error.cause?.message.startsWith('Failed to parse activity args')) {
       return { status: 'blocked', reason: `A worker on this queue cannot read the run. ${error.cause.message}` };
+    }
+    if (error.cause instanceof TimeoutFailure && error.cause.timeoutType === 'HEARTBEAT') {
+      // The payloads themselves, since details that fail to convert read as undefined.
+      if (!error.cause.failure!.timeoutFailureInfo!.lastHeartbeatDetails?.payloads?.length)
+        return { status: 'lost', unclaimed: true };
     }
     const foreign = error.cause instanceof ApplicationFailure && error.cause.type === 'NotFoundError';
     return foreign

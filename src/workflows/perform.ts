@@ -47,6 +47,7 @@ export async function perform<Reply extends { status: 'done' | 'refused' }>(
     const request: AttemptRequest = { attempt: (tries.attempts ?? 0) + (tries.recovering ? 0 : 1), timeoutMs, effect };
     if (tries.recovering) request.mode = 'recover';
     if (tries.acted && effect !== 'once') request.repeat = true;
+    if (effect === 'once' && !run.state.settings.lossless) request.claim = true;
     const local = effect === 'read' && quickAs !== undefined && run.state.quick.includes(quickAs);
     const onSlow = (): void => noteDuration(run, quickAs, Infinity);
     const reply = await attempt(request, { stop, local, onSlow, timeoutMs, summary: subject });
@@ -68,12 +69,18 @@ export async function perform<Reply extends { status: 'done' | 'refused' }>(
         break;
 
       case 'lost': {
-        tries.acted = true;
+        const unbegun = request.claim && reply.unclaimed;
+        if (!unbegun) tries.acted = true;
         stop.throwIfRequested();
         const message = reply.timedOut ? `it timed out after ${timeoutMs} ms` : 'its worker was lost';
         const counter = reply.timedOut ? 'failures' : 'crashes';
         const count = (tries[counter] = (tries[counter] ?? 0) + 1);
         const spent = count >= (reply.timedOut ? Math.max(policy.attempts, TIMEOUT_ATTEMPTS) : LIMITS.crashes);
+        if (unbegun && !spent) {
+          if (!tries.recovering) tries.attempts--;
+          again(0, 'its worker was lost before it began');
+          break;
+        }
         if (effect === 'once' && (!policy.recover || (spent && tries.recovering)))
           return { status: 'unknown', message };
         if (effect !== 'once' && spent) return { status: 'timed_out', message: `${message}, ${count} times` };

@@ -4,7 +4,11 @@ import { spawnWorker, type WorkerProcess } from '../support/processes';
 import { BOUNDARIES, type ChaosWorkerSettings, type Held } from './boundaries';
 
 /** Runs planned by the first continue as new all the time. The second passes activities through the queue. */
-const OPTIONS = [{ historyEvents: 40 }, { worker: { maxEagerActivityReservationsPerWorkflowTask: 0 } }];
+// The second polls as it would a remote server, so the `once` calls of the runs that it plans are claimed.
+const OPTIONS = [
+  { historyEvents: 40 },
+  { worker: { maxEagerActivityReservationsPerWorkflowTask: 0, maxConcurrentActivityTaskPolls: 10 } },
+];
 
 interface Slot {
   worker: WorkerProcess;

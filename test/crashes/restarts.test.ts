@@ -118,8 +118,6 @@ test.concurrent(
     const agents = await Promise.all(count(6).map((index) => scene.ask(`agent-${index}`, 'email novel')));
     for (const run of [...before.slice(3), ...during.slice(3)]) await run.signal('go');
     for (const run of fresh) expect((await run.result()).output).toBe('only by new');
-    // A task that Temporal hands to a worker in the instant that it stops counts as lost, which guarantees.md states.
-    for (const run of agents) await run.result();
 
     const ended = old.kill('SIGTERM');
     for (const run of [...before.slice(0, 3), ...during.slice(0, 3)]) await run.signal('go');
