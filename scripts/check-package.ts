@@ -32,7 +32,10 @@ const FILES = {
     const assert = require('node:assert/strict');
     const loaded = (name) => Object.keys(require.cache).some((file) => new RegExp('@temporalio.' + name).test(file));
     require('perdure').connect().then(async (app) => {
-      const [run] = await app.list();
+      // Temporal's listing lags behind history.
+      let run;
+      for (let polls = 0; polls < 600 && !([run] = await app.list()).length; polls++)
+        await require('node:timers/promises').setTimeout(100);
       console.log((await app.get(run.id).result()).output);
       await app.close();
       assert.ok(loaded('client'));

@@ -3,12 +3,13 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import * as fs from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import timers from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { agent, type App, prune, type PruneOptions, tool, workflow } from 'perdure';
 import { z } from 'zod';
 import { backendOf } from '../../src/client/app';
 import { openStore } from '../../src/store';
-import { envOf, eventually, pendingOf, sleep, useHarness } from '../support/harness';
+import { envOf, eventually, pendingOf, sleep, untilListed, useHarness } from '../support/harness';
 import { startS3 } from '../support/s3';
 import { freshNamespace } from './namespace';
 
@@ -98,7 +99,8 @@ test.each([
     const elsewhere = await harness.serve([echo], { ...place, taskQueue: 'elsewhere' });
 
     await app.run(echo, large('DELETED'), { id: 'deleted' });
-    expect(await elsewhere.run(echo, large('RETAINED', 3_000_000))).toMatchObject({ output: 3_000_000 });
+    const retained = await elsewhere.start(echo, large('RETAINED', 3_000_000));
+    expect(await retained.result()).toMatchObject({ output: 3_000_000 });
     await app.schedules.create({ id: 'nightly', target: echo, input: large('SCHEDULED'), every: '300d' });
     const thread = app.thread(reader, 'chat');
     const message = await thread.start('Read it');
@@ -108,6 +110,7 @@ test.each([
     await eventually(
       async () => (await executionsOf(app, 'waiting')).length > 1 && (await app.schedules.list()).length,
     );
+    await untilListed(app, retained.id, 'thread:reader:chat', 'waiting');
     // The thread and the waiting run then reach their large values only through sealed segments.
     await Promise.all([expire(app, 'deleted'), expire(app, message.id), expire(app, 'waiting', 1)]);
 
@@ -143,15 +146,19 @@ test('what a run takes up or writes again while prune is at work is kept', async
   const { values, client } = backendOf(app);
   const refs = await Promise.all(['TAKEN', 'REWRITTEN', 'GARBAGE'].map((word) => values.put(word)));
   for (const { $ref } of refs) age($ref, 48);
-  const pruning = sweep({ grace: '6s' });
-  await sleep(1500);
-  await client.workflow.start('echo', {
-    taskQueue: place.taskQueue,
-    workflowId: 'late',
-    args: [null, {}, { input: refs[0] }],
+  // Prune pauses for its grace between two passes. Here the pause lasts until the late run is listed.
+  const { setTimeout: realSleep } = timers;
+  const pause = jest.spyOn(timers, 'setTimeout').mockImplementation(async (ms, ...rest) => {
+    if (ms !== 6543) return realSleep(ms, ...rest);
+    await client.workflow.start('echo', {
+      taskQueue: place.taskQueue,
+      workflowId: 'late',
+      args: [null, {}, { input: refs[0] }],
+    });
+    await values.put('REWRITTEN');
+    return untilListed(app, 'late');
   });
-  await values.put('REWRITTEN');
-  await pruning;
+  await sweep({ grace: 6543 }).finally(() => pause.mockRestore());
 
   expect(await stored(app, 'TAKEN', 'REWRITTEN', 'GARBAGE')).toEqual(['TAKEN', 'REWRITTEN']);
 });

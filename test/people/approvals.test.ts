@@ -40,10 +40,12 @@ test.each([
   expect([a, b]).toMatchObject([{ kind: 'approval', toolName: 'pay', input: { sum: 100 } }, { input: { sum: 200 } }]);
   await eventually(() => paid.mock.calls.length === 1);
   expect((await handle.status()).status).toBe('waiting');
-  expect(await eventually(async () => (await app.pending()).length === 2 && app.pending())).toMatchObject([
-    { rootId: handle.id },
-    { rootId: handle.id },
-  ]);
+  // One read, since the listing has a run twice or not at all while it continues as new.
+  const listed = await eventually(async () => {
+    const items = await app.pending();
+    return items.length === 2 && items[0].id !== items[1].id && items;
+  });
+  expect(listed).toMatchObject([{ rootId: handle.id }, { rootId: handle.id }]);
   expect(await eventually(async () => (await app.list({ status: 'waiting' }))[0])).toMatchObject({ id: handle.id });
 
   await Promise.all([handle.approve(b.id, { by: 'u1' }), handle.approve(b.id, { by: 'u1' })]);

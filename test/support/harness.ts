@@ -89,6 +89,22 @@ export function pendingOf(handle: { pending(): Promise<any[]> }, count = 1) {
   });
 }
 
+/** Waits until Temporal's listing, which lags behind history, has each run's latest execution and no other as open. */
+export async function untilListed(app: App, ...ids: string[]) {
+  const { workflow } = backendOf(app).client;
+  for (const id of ids) {
+    await eventually(async () => {
+      const listed = [];
+      for await (const execution of workflow.list({ query: `WorkflowId = '${id}'` })) listed.push(execution);
+      const latest = await workflow.getHandle(id).describe();
+      return (
+        listed.some(({ runId, status }) => runId === latest.runId && status.name === latest.status.name) &&
+        listed.every(({ runId, closeTime }) => runId === latest.runId || closeTime)
+      );
+    });
+  }
+}
+
 export async function collect(events: AsyncIterable<RunEvent>) {
   const all: RunEvent[] = [];
   for await (const event of events) all.push(event);

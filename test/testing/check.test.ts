@@ -3,7 +3,7 @@ import { agent, type Definition, workflow } from 'perdure';
 import { checkDeploy, scriptedModel } from 'perdure/testing';
 import { z } from 'zod';
 import { Replayer, replayer } from '../../src/recording/replayer';
-import { eventually, pendingOf, useHarness } from '../support/harness';
+import { pendingOf, untilListed, useHarness } from '../support/harness';
 import { logged, model, step } from './support';
 
 const harness = useHarness();
@@ -16,10 +16,12 @@ async function waiting(
   options = {},
 ) {
   const app = await harness.serve([definition], { providers: { openai: scriptedModel(script) }, ...options });
-  await pendingOf(await app.start(definition.name, 'Go'));
+  const handle = await app.start(definition.name, 'Go');
+  const [item] = await pendingOf(handle);
   await app.close();
   const client = await harness.connect();
-  await eventually(async () => (await checkDeploy(client, [definition])).checked === runs);
+  await untilListed(client, handle.id, item.runId);
+  expect((await checkDeploy(client, [definition])).checked).toBe(runs);
   return async (...definitions: Definition[]) =>
     (await checkDeploy(client, definitions)).problems.map(({ name, effect, reason }) => `${name} ${effect}: ${reason}`);
 }
