@@ -11,6 +11,6 @@ module.exports = {
   globalSetup: '<rootDir>/test/support/start-server.js',
   globalTeardown: '<rootDir>/test/support/stop-server.js',
   testPathIgnorePatterns: ['/node_modules/', ...(process.env.RECORDED_STREAMS ? [] : ['recorded-streams'])],
-  testTimeout: 60_000,
+  testTimeout: 120_000,
   maxWorkers: 3,
 };

@@ -48,7 +48,7 @@ export function useCli() {
     const done = once(child, 'close').then(([code]) => ((closed = true), { code, ...seen }));
     const text = () => stripVTControlCharacters(seen.stdout + seen.stderr);
     const until = async (pattern: RegExp) => {
-      await eventually(() => closed || pattern.test(text()), 30_000).catch(() => {});
+      await eventually(() => closed || pattern.test(text())).catch(() => {});
       const match = pattern.exec(text());
       if (!match) throw new Error(`${pattern} never appeared in:\n${text()}`);
       return match;

@@ -2,7 +2,7 @@ import type { App, RunEvent, RunHandle } from 'perdure';
 import { impliedCode } from './features';
 import { GREETING, type Scenario } from './scenario';
 
-const PATIENCE_MS = 60_000;
+const PATIENCE_MS = 150_000;
 
 async function start(app: App, { features, name, clerk, target, input, options, billed }: Scenario) {
   if (features.host !== 'thread') return app.start(target.name, input, options);

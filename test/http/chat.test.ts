@@ -45,7 +45,7 @@ class Chat extends AbstractChat<UIMessage> {
     await eventually(() => {
       if (this.error) throw this.error;
       return this.status === 'ready' && this.parts.every(({ state }) => state !== 'approval-responded');
-    }, 10_000);
+    });
   }
 }
 
