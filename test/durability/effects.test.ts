@@ -2,8 +2,10 @@ import { agent, tool } from 'perdure';
 import { z } from 'zod';
 import { backendOf } from '../../src/client/app';
 import { latch, sleep, untilAborted, useHarness } from '../support/harness';
+import { useTestApps } from '../testing/support';
 
 const harness = useHarness();
+const startTestApp = useTestApps();
 const agentWith = (options: object) =>
   agent({
     name: 'clerk',
@@ -15,7 +17,11 @@ const callsWork = (times = 1) =>
 
 test('a once tool that writes and outlasts its timeout writes one row, is reported unknown, and its repeat is refused', async () => {
   const rows: string[] = [];
-  const clerk = agentWith({ effect: 'once', timeout: 100, run: () => (rows.push('row'), sleep(400)) });
+  const clerk = agentWith({
+    effect: 'once',
+    timeout: 100,
+    run: (_input, { signal }) => (rows.push('row'), untilAborted(signal).catch(() => sleep(300))),
+  });
   callsWork(2);
   const result = await (await harness.serve([clerk])).run(clerk, 'Go');
   expect(rows).toEqual(['row']);
@@ -94,9 +100,21 @@ test('a read that was quick and turns slow still finishes, as a regular activity
 
 describe.each([
   ['cancelled', {}],
-  ['timeout', { timeout: 1500 }],
+  ['timeout', { timeout: '1h' as const }],
 ])('a run that ends as %s', (errorCode, options) => {
-  const stop = (handle) => errorCode === 'cancelled' && handle.cancel();
+  // The timeout passes when the clock is moved, so it cannot come before the call has begun.
+  async function begin(clerk: ReturnType<typeof agentWith>) {
+    if (errorCode === 'cancelled') {
+      const handle = await (await harness.serve([clerk])).start(clerk, 'Go', options);
+      return { handle, stop: () => handle.cancel() };
+    }
+    const app = await startTestApp([clerk], [], {
+      model: undefined,
+      providers: harness.provider.settings,
+      allowProviders: true,
+    });
+    return { handle: await app.start(clerk, 'Go', options), stop: () => app.advance('1h') };
+  }
 
   test('aborts its tool, and keeps the usage so far', async () => {
     const started = latch<AbortSignal>();
@@ -105,9 +123,9 @@ describe.each([
       run: (_input, { signal }) => (started.open(signal), untilAborted(signal)),
     });
     callsWork();
-    const handle = await (await harness.serve([clerk])).start(clerk, 'Go', options);
+    const { handle, stop } = await begin(clerk);
     const signal = await started.opened;
-    await stop(handle);
+    await stop();
     expect(await handle.result()).toMatchObject({
       success: false,
       errorCode,
@@ -122,9 +140,9 @@ describe.each([
     const started = latch<AbortSignal>();
     harness.provider.respond(({ signal }) => (started.open(signal), { text: 'Thinking', fault: 'stall' }));
     const clerk = agentWith({ effect: 'read', run: () => 1 });
-    const handle = await (await harness.serve([clerk])).start(clerk, 'Go', options);
+    const { handle, stop } = await begin(clerk);
     const hungUp = untilAborted(await started.opened).catch(() => true);
-    await stop(handle);
+    await stop();
     expect(await handle.result()).toMatchObject({ errorCode, usageComplete: false });
     expect(await hungUp).toBe(true);
     expect(harness.provider.requests).toHaveLength(1);

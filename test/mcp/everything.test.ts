@@ -71,11 +71,14 @@ describe.each([
   });
 
   test('an aborted call is lost, and its neighbour is unharmed', async () => {
-    const outcomes = await Promise.all([
-      call(SLOW, { duration: 600, steps: 1 }, AbortSignal.timeout(200)),
+    const controller = new AbortController();
+    const outcomes = Promise.all([
+      call(SLOW, { duration: 600, steps: 1 }, controller.signal),
       call(SLOW, { duration: 0.5, steps: 1 }),
     ]);
-    expect(outcomes).toMatchObject([{ status: 'lost' }, { status: 'done', isError: false }]);
+    await echo('sent after both');
+    controller.abort();
+    expect(await outcomes).toMatchObject([{ status: 'lost' }, { status: 'done', isError: false }]);
   });
 
   test('a call is lost when the server is killed under it, and the next one works', async () => {

@@ -2,7 +2,7 @@ import { defaultPayloadConverter } from '@temporalio/common';
 import { agent, type App, type LifecycleEvent, tool, workflow } from 'perdure';
 import { z } from 'zod';
 import { backendOf } from '../../src/client/app';
-import { pendingOf, useHarness } from '../support/harness';
+import { eventually, pendingOf, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const model = 'openai:gpt-5.6-luna';
@@ -69,7 +69,8 @@ test('onEvent gets each event once, across a restart and a replay', async () => 
   const result = await second.get(id).result();
   await second.close();
   const third = await serve(2);
-  expect((await third.get(id).status()).turn).not.toBeNull();
+  // A status leaves out the turn if the worker takes more than a few seconds to replay the run.
+  await eventually(async () => (await third.get(id).status()).turn !== null);
   await third.close();
 
   expect(seen.map((events) => events.map(({ type }) => type))).toEqual([

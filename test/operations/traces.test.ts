@@ -8,7 +8,7 @@ import {
 } from '@opentelemetry/sdk-trace-node';
 import { agent, tool, workflow } from 'perdure';
 import { z } from 'zod';
-import { historyOf, pendingOf, useHarness } from '../support/harness';
+import { eventually, historyOf, pendingOf, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const exporter = new InMemorySpanExporter();
@@ -154,7 +154,7 @@ test('children, continue-as-new and a change of worker make one trace, with noth
   await second.close();
   // A query makes a new worker replay the run to its end.
   const third = await harness.serve([flow]);
-  expect((await third.get(id).status()).nodes).not.toEqual([]);
+  await eventually(async () => (await third.get(id).status()).nodes.length > 0);
 
   expect((await historyOf(third, id)).executions).toBeGreaterThan(1);
   expect(traces().size).toBe(1);

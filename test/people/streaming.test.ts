@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { agent, type RunEvent, tool, workflow } from 'perdure';
 import { z } from 'zod';
 import { freePort, isListening } from '../../src/server/ports';
-import { collect, envOf, eventually, historyOf, latch, sleep, textFrom, useHarness } from '../support/harness';
+import { collect, envOf, eventually, historyOf, latch, textFrom, useHarness } from '../support/harness';
 import { ensureProgram } from '../support/programs';
 
 const harness = useHarness();
@@ -113,19 +113,29 @@ test('a result of 1 MB closes the stream, also for a reader who comes after the 
 
 test('10,000 deltas with 20 readers leave as many history events as an unstreamed answer, and a stuck reader holds nothing up', async () => {
   const deltas = Array.from({ length: 10_000 }, (_, n) => `${n % 10}`);
+  let readers: RunEvent[][] = [];
   harness.provider.respond(() => ({
     text: (async function* () {
-      for (const [at, delta] of deltas.entries()) yield at % 1000 === 0 ? sleep(60, delta) : delta;
+      for (const [at, delta] of deltas.entries()) {
+        // The answer goes on only once every reader has caught up, however late they join.
+        if (at % 1000 === 0) await eventually(() => readers.every((events) => textFrom(events).length === at));
+        yield delta;
+      }
     })(),
   }));
   const app = await harness.serve([talker]);
   const quiet = await app.start(talker, 'Hi');
   await quiet.result();
 
+  readers = Array.from({ length: 20 }, () => []);
   const handle = await app.stream(talker, 'Hi').handle();
   const stuck = handle.events()[Symbol.asyncIterator]();
   await stuck.next();
-  const readers = await Promise.all(Array.from({ length: 20 }, () => collect(handle.events())));
+  await Promise.all(
+    readers.map(async (events) => {
+      for await (const event of handle.events()) events.push(event);
+    }),
+  );
   for (const events of readers) expect(textFrom(events)).toBe(deltas.join(''));
   expect(readers[0].filter(({ type }) => type === 'text').length).toBeGreaterThan(5);
   expect((await historyOf(app, handle.id)).events).toBe((await historyOf(app, quiet.id)).events);

@@ -23,8 +23,17 @@ describe.each(PROTOCOLS)('%s', (provider) => {
   test.each([{ text: 'Hel', fault: 'stall' as const }, { delayMs: 30_000 }])(
     'silence is a passing fault, and the connection is closed: %j',
     async (reply) => {
-      loopback.server.respond(() => reply);
-      const fault = await impatient(provider, 300).fault(provider);
+      const arrived = new Promise<void>((resolve) => loopback.server.respond(() => (resolve(), reply)));
+      // The idle timer also runs while the request is on its way, so it is held until that has arrived.
+      const { setTimeout: realTimeout } = global;
+      const held = jest
+        .spyOn(global, 'setTimeout')
+        .mockImplementation((callback, ms, ...rest) =>
+          realTimeout(ms === 300 ? () => void arrived.then(() => callback(...rest)) : callback, ms, ...rest),
+        );
+      const fault = await impatient(provider, 300)
+        .fault(provider)
+        .finally(() => held.mockRestore());
       expect(fault).toMatchObject({ kind: 'passing', message: expect.stringMatching(/stalled/) });
       const { signal } = loopback.server.requests[0]!;
       if (!signal.aborted) await once(signal, 'abort');

@@ -1,7 +1,7 @@
 import { agent, workflow } from 'perdure';
 import { scriptedModel, testApp } from 'perdure/testing';
 import { z } from 'zod';
-import { collect, pendingOf, textFrom, untilAborted } from '../support/harness';
+import { collect, eventually, pendingOf, textFrom, untilAborted } from '../support/harness';
 import { startLoopbackProvider } from '../support/loopback-provider';
 import { call, logged, model, ran, step, useTestApps } from './support';
 
@@ -101,6 +101,8 @@ test('with skipSleeps off, a sleep lasts until the clock is moved', async () => 
   const flow = workflow({ name: 'flow' }).sleep('nap', '30d').step('wake', step('wake', 1));
   const app = await start([flow], [], { skipSleeps: false });
   const handle = await app.start(flow, null);
+  // The clock waits only two seconds for a run to come to rest, and a sleep counts from when it is reached.
+  await eventually(async () => (await handle.status()).nodes.some(({ id }) => id === 'nap'));
   await app.advance('29d');
   expect(ran).toEqual([]);
   await app.advance('1d');
@@ -130,7 +132,8 @@ test('a crash during one call aborts it, and loses the others in flight too', as
   });
   const flow = workflow({ name: 'flow' }).parallel('both', {
     left: (lane) => lane.step('a', hang('a')),
-    right: (lane) => lane.step('wait', step('wait', 1)).step('b', hang('b')),
+    right: (lane) =>
+      lane.step('wait', { effect: 'once', run: () => eventually(() => ran.includes('a')) }).step('b', hang('b')),
   });
   const app = await start([flow]);
   void app.crash({ when: 'during', step: 'b' });
