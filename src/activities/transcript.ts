@@ -31,6 +31,15 @@ export interface Transcript {
   paging: boolean;
 }
 
+interface Head {
+  entry: UserEntry | ReplyEntry;
+  results: [number, ResultEntry][];
+  /** The provider would not take its results. */
+  rejected?: true;
+}
+
+const REJECTED: ContentPart[] = [{ type: 'text', text: 'The call was made, but its result cannot be shown to you.' }];
+
 const rendered = new WeakMap<Entry, { key: string; block: Block }>();
 
 export async function readTranscript(
@@ -44,20 +53,21 @@ export async function readTranscript(
   // The user's words go whole until the provider has shown that they do not fit.
   const userLimit = summary ? (window * CHARACTERS_PER_TOKEN) / 4 : Infinity;
 
-  const heads = new Map<number, { entry: UserEntry | ReplyEntry; results: [number, ResultEntry][] }>();
+  const heads = new Map<number, Head>();
   for (const [offset, entry] of (await journal.slice(from)).entries()) {
     if (entry.kind === 'user' || entry.kind === 'reply') heads.set(from + offset, { entry, results: [] });
     else if (entry.kind === 'retract') heads.delete(entry.reply);
+    else if (entry.kind === 'rejected') dropUnanswered(heads);
     else if (entry.kind === 'result') heads.get(entry.reply)?.results.push([from + offset, entry]);
   }
   const blocks: Block[] = [];
-  for (const [index, { entry, results }] of heads) {
-    const key = `${index}/${window}/${userLimit}/${results.length}`;
+  for (const [index, { entry, results, rejected }] of heads) {
+    const key = `${index}/${window}/${userLimit}/${results.length}/${rejected}`;
     let known = rendered.get(entry);
     if (known?.key !== key) {
       const block = await (entry.kind === 'user'
         ? userBlock(journal, index, entry, userLimit)
-        : replyBlock(journal, index, entry, results, window));
+        : replyBlock(journal, index, entry, results, window, rejected));
       rendered.set(entry, (known = { key, block }));
     }
     blocks.push(known.block);
@@ -80,6 +90,14 @@ export async function readTranscript(
     tokens: blocks.reduce((sum, block) => sum + block.tokens, tokensOf(content)),
     paging: Boolean(summary?.paging || task?.cut || blocks.some(({ cut }) => cut)),
   };
+}
+
+/** Hides all that came after the last reply, so that what a provider will not take cannot spoil a thread. */
+function dropUnanswered(heads: Map<number, Head>): void {
+  for (const [index, head] of [...heads].toReversed()) {
+    if (head.entry.kind === 'reply') return void (head.rejected = true);
+    heads.delete(index);
+  }
 }
 
 /** The most that the model sees of one result, when a turn has `calls` of them. */
@@ -105,6 +123,7 @@ async function replyBlock(
   entry: ReplyEntry,
   answers: [number, ResultEntry][],
   window: number,
+  rejected = false,
 ): Promise<Block> {
   const parts = await journal.values.load(entry.parts);
   const calls = callsOf(parts);
@@ -121,7 +140,8 @@ async function replyBlock(
     isError: true,
   }));
   for (const [at, answer] of answers) {
-    const { content, cut } = excerpt(await contentOf(journal, answer), at, excerptLimit(window, calls.length));
+    const whole = rejected ? REJECTED : await contentOf(journal, answer);
+    const { content, cut } = excerpt(whole, at, excerptLimit(window, calls.length));
     results[answer.call] = { content, isError: answer.isError ?? false };
     block.tokens += tokensOf(content);
     block.cut ||= cut;

@@ -118,6 +118,8 @@ export type Entry =
   | UserEntry
   | ReplyEntry
   | { kind: 'retract'; reply: number }
+  /** The provider would not take something that came after the last reply, so no model is sent any of that again. */
+  | { kind: 'rejected' }
   | ResultEntry
   | SummaryEntry
   | NodeEntry

@@ -29,7 +29,8 @@ export interface Parent {
   /** The top run's id and key. */
   rootId: string;
   rootKey: string;
-  depth: number;
+  /** The ids of the runs above, from the top run to the parent. */
+  ancestors: string[];
   /** A budget applies from above, so each call needs the parent's leave. */
   budgeted?: true;
   priced?: true;

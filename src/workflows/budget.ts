@@ -3,6 +3,7 @@ import type { Failure } from '../agent/errors';
 import { MESSAGES } from '../agent/protocol';
 import { addSpend, overBudget, type Spend } from '../agent/usage';
 import { COST } from './meter';
+import { ORPHANED } from './orphans';
 import type { Run } from './run';
 import { probeDelayMs, tell } from './signal';
 import type { CallKind } from './state';
@@ -14,8 +15,6 @@ export interface Ask {
   kind: CallKind;
   spend: Spend;
 }
-
-const ORPHANED: Failure = { code: 'cancelled', message: 'The run that started this one is over.' };
 
 export function isBudgeted({ state }: Run): boolean {
   return Boolean(state.settings.budget ?? state.parent?.budgeted);

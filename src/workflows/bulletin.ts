@@ -31,7 +31,7 @@ export class Bulletin {
   note(note: Note, reply?: Content): void {
     this.#notes.push(note);
     this.dirty = true;
-    workerSinks().note(note, { depth: this.state.parent?.depth ?? 0 }, reply);
+    workerSinks().note(note, { depth: this.state.parent?.ancestors.length ?? 0 }, reply);
   }
 
   /** The oldest unpublished notes, up to a bounded size. */

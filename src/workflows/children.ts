@@ -70,11 +70,11 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     id: workflowId,
     rootId: state.parent?.rootId ?? workflowId,
     rootKey: run.rootKey,
-    depth: (state.parent?.depth ?? 0) + 1,
+    ancestors: [...(state.parent?.ancestors ?? []), workflowId],
     budgeted: isBudgeted(run) || undefined,
     priced: run.priced,
   };
-  if (parent.depth > LIMITS.depth) {
+  if (parent.ancestors.length > LIMITS.depth) {
     throw halt('too_deep', `"${call.target.name}" would be nested more than ${LIMITS.depth} levels deep.`);
   }
   const start: Start = {

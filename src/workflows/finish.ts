@@ -33,7 +33,7 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   }
   const { tokensUsed, estimatedCostUsd } = result;
   run.bulletin.publish({ state: outcomeOf(reason), errorCode: reason?.code, tokensUsed, estimatedCostUsd });
-  workerSinks().note({ type: 'end', result, rootKey: run.rootKey }, { depth: state.parent?.depth ?? 0 });
+  workerSinks().note({ type: 'end', result, rootKey: run.rootKey }, { depth: state.parent?.ancestors.length ?? 0 });
   if (reason && state.failExecution) {
     // Temporal encrypts a failure's details, but not its message.
     const message = state.settings.encrypted ? `The run failed with ${reason.code}.` : reason.message;

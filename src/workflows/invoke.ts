@@ -16,6 +16,7 @@ import type { Envelope, Failed, Interruption, Lost, OperationName, ReplyOf, Requ
 import { ACTIVITY_PREFIX } from '../agent/operations';
 import { workerSinks } from './journal';
 import { COST, weigh } from './meter';
+import { confirmAncestors, doubtsAncestors } from './orphans';
 import type { Run } from './run';
 import { Halt, halt, Stop } from './stop';
 
@@ -64,6 +65,7 @@ export async function invoke<Name extends OperationName>(
   let local = options.local ?? false;
   try {
     for (let refusals = 0; ;) {
+      if (!options.urgent && doubtsAncestors(run)) await confirmAncestors(run);
       const start = (): Promise<unknown> => dispatch(run, name, request, options, local, refusals === 0);
       const room = (): boolean => run.activities < meter.capacity(state.settings.store ?? false);
       const reply = (await (options.urgent ? start() : run.gate(options.stop, start, room))) as Interruption;

@@ -27,6 +27,8 @@ export class Run {
   startingBytes = 0;
   /** The answers that the parent has given, by question. */
   readonly grants = new Map<number, Failure | null>();
+  /** It is asking whether the runs above it still live. */
+  confirming = false;
   /** The run is making its result, and will not continue as new. */
   ending = false;
   /** Where blocked operations had got to when the last execution ended. */

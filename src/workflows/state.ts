@@ -22,6 +22,7 @@ export interface State {
   failExecution?: true;
   watched?: true;
   parent?: Parent;
+  ancestorsSeenAt?: number;
   thread?: Start['thread'];
   /** Until the run is planned. */
   request?: { input: Stored<unknown>; options: WireOptions; context?: Stored<RunContext> } & Pick<

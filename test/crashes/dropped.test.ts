@@ -4,7 +4,8 @@ import { connect, launch, type WorkflowResult, workflow } from 'perdure';
 import { backendOf } from '../../src/client/app';
 import { activitiesOf, readExecution } from '../../src/recording/histories';
 import { eventually, freshQueue, pendingOf } from '../support/harness';
-import { inScene, NO_EAGER, type Scene } from './scene';
+import { dropTask } from '../support/tasks';
+import { inScene, NO_EAGER } from './scene';
 
 jest.setTimeout(180_000);
 
@@ -12,22 +13,12 @@ jest.setTimeout(180_000);
 const REMOTE = { maxConcurrentActivityTaskPolls: 10 };
 const WORKFLOWS_ONLY = { worker: { ...REMOTE, enableNonLocalActivities: false } };
 
-/** Takes the next task from the queue, and does nothing with it. */
-async function drop({ app }: Scene) {
-  const { client, settings } = backendOf(app);
-  const taskQueue = { name: settings.taskQueue };
-  const task = await client.withDeadline(Date.now() + 60_000, () =>
-    client.workflowService.pollActivityTaskQueue({ namespace: settings.namespace, taskQueue }),
-  );
-  expect(task.activityType?.name).toBe('perdure.step');
-}
-
 test.concurrent(
   'a once step whose task was dropped runs on the next worker, and a fork would not doubt it',
   inScene(async (scene) => {
     await scene.worker({ label: 'workflows', options: WORKFLOWS_ONLY });
     const run = await scene.app.start<WorkflowResult>('charge', null);
-    await drop(scene);
+    expect(await dropTask(scene.app)).toBe('perdure.step');
     await scene.worker({ label: 'next' });
 
     expect(await run.result()).toMatchObject({ status: 'completed', output: 'card by next' });

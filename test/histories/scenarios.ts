@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { agent, type Definition, mcp, type RunHandle, tool, workflow } from 'perdure';
 import type { ScriptStep, TestApp, TestAppOptions } from 'perdure/testing';
 import { z } from 'zod';
+import { dropTask } from '../support/tasks';
 
 // One run of each feature. `npm run record` saves them, and test/testing/histories.test.ts replays what it saved.
 
@@ -221,6 +222,31 @@ export const scenarios: Record<string, Scenario> = {
     {
       before: (app) => void app.crash({ when: 'during', step: 'charge' }),
       drive: async (handle) => handle.answer(await waiting(handle), 'by a person'),
+    },
+  ),
+  dropped: scenario(
+    workflow({ name: 'dropped' }).step('charge', { effect: 'once', run: () => 'charged' }),
+    [],
+    ['"claim":true', 'before it began'],
+    {
+      worker: { maxConcurrentActivityTaskPolls: 10, enableNonLocalActivities: false },
+      async drive(handle, app) {
+        await dropTask(app);
+        await dropTask(app);
+        return handle.id;
+      },
+    },
+  ),
+  'late-child': scenario(
+    workflow({ name: 'late-child' }).agent('asks', agent({ name: 'asker', model, tools: [pay] }), () => 'Pay'),
+    [call('pay'), 'Paid.'],
+    ['perdure.probe', 'pay 7'],
+    {
+      async drive(handle, app) {
+        const id = await waiting(handle);
+        await app.advance('1h');
+        await handle.approve(id);
+      },
     },
   ),
   undo: scenario(

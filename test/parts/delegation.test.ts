@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { type Agent, agent, tool, workflow } from 'perdure';
+import { testApp } from 'perdure/testing';
 import { z } from 'zod';
-import { latch, untilAborted, useHarness } from '../support/harness';
+import { backendOf } from '../../src/client/app';
+import { latch, pendingOf, untilAborted, useHarness } from '../support/harness';
 
 const harness = useHarness();
 const ticked = jest.fn(({ n }) => n);
@@ -209,4 +211,32 @@ test('over random trees of sub-agents, cascades, repairs and judges, tokensUsed 
     expect(usageComplete).toBe(true);
   }
   expect(shapes.size).toBeGreaterThan(25);
+});
+
+test.each([
+  ['lives', false, { status: 'completed' }, 1],
+  ['was terminated', true, { status: 'cancelled', error: { message: expect.stringContaining('is over') } }, 0],
+])('a grandchild that is answered late asks whether the top run %s', async (_, terminate, ending, payments) => {
+  const paying = workflow({ name: 'paying' })
+    .human('review', { answer: z.boolean() })
+    .map(
+      'parts',
+      () => [1, 2, 3],
+      (each) => each.step('pay', { effect: 'once', run: ({ item }) => ticked({ n: item }) }),
+    );
+  const middle = workflow({ name: 'middle' }).workflow('paying', paying, () => null);
+  const top = workflow({ name: 'top' }).workflow('middle', middle, () => null);
+  const app = await testApp({ address: harness.queue.address, definitions: [top] });
+  try {
+    const handle = await app.start(top, null);
+    const [item] = await pendingOf(handle);
+    await app.advance('1m');
+    if (terminate) await backendOf(app).client.workflow.getHandle(handle.id).terminate();
+    await app.get(item.runId).answer(item.id, true);
+
+    expect(await app.get(item.runId).result()).toMatchObject(ending);
+    expect(ticked).toHaveBeenCalledTimes(3 * payments);
+  } finally {
+    await app.close();
+  }
 });

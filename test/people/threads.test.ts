@@ -147,3 +147,23 @@ test('a message that the provider will not take does not spoil the thread', asyn
   expect(results).toMatchObject([{ output: 'a' }, { errorCode: 'provider_error' }, { output: 'a,b' }]);
   expect(await thread.messages()).toHaveLength(5);
 });
+
+test.each([
+  ['that the provider rejects at once', {}, 'provider_error', 'a,b'],
+  ['that is first sent with the next message', { budget: { toolCalls: 1 } }, 'budget_exceeded', 'a,c'],
+])('nor does a tool result %s', async (_, options, errorCode, heardAtLast) => {
+  const input = z.object({ n: z.number() });
+  const fetch = tool({ name: 'fetch', description: '', input, effect: 'read', run: () => 'poison' });
+  const calls = [1, 2].map((n) => ({ name: 'fetch', input: { n } }));
+  harness.provider.respond((request) => {
+    if (JSON.stringify(request.body).includes('poison')) return { fault: { status: 400 } };
+    return heard(request) === 'a' ? { calls } : heard(request);
+  });
+  const thread = (await harness.serve([chat({ tools: [fetch] })])).thread('chat', threadId());
+  const results = [await thread.run('a', options), await thread.run('b'), await thread.run('c')];
+
+  expect(results[0]).toMatchObject({ errorCode });
+  expect(results.slice(1).find(({ success }) => success)).toMatchObject({ output: heardAtLast });
+  expect(JSON.stringify(harness.provider.requests.at(-1)!.body)).toContain('its result cannot be shown');
+  expect(await thread.messages()).toContainEqual(expect.objectContaining({ role: 'tool', output: 'poison' }));
+});

@@ -5,7 +5,7 @@ import { keep, obtain } from '../invoke';
 import type { Run } from '../run';
 import { failureIn, halt } from '../stop';
 import { judge, review } from './answer';
-import { callModel, dropRequest, escalate, withdraw } from './model-call';
+import { callModel, escalate, withdraw } from './model-call';
 import { type AgentState, ask, type Step } from './state';
 import { runTools } from './tools';
 
@@ -70,12 +70,11 @@ async function askModel(run: Run, agent: AgentState, step: Step & { type: 'ask' 
   if (unusable) {
     // Neither belongs in a conversation that goes on.
     run.journal.append({ kind: 'retract', reply: index });
-    if (stop === 'refusal') dropRequest(run, agent);
+    if (stop === 'refusal') run.journal.append({ kind: 'rejected' });
     const detail = reply.detail ? `: ${reply.detail}` : '.';
     if (stop === 'refusal') throw halt('refused', `${entry.model} ${problem}${detail}`);
     throw halt('truncated', `The answer of ${entry.model} ${problem}. Raise maxTokens, or ask for less.`);
   }
-  agent.unanswered = [];
   if (calls.length > 0 || stop === 'pause') return toolsStep(agent, entry, index, calls);
   return agent.terms.review || agent.plan.review ? { type: 'review', reply: index, op } : { type: 'judge', tries: {} };
 }
@@ -139,7 +138,7 @@ async function takeSteering(run: Run, agent: AgentState): Promise<void> {
     if (typeof item.payload !== 'number') item.payload = keep(run, item.payload);
     try {
       const { entry } = await obtain(run, 'steer', { message: item.payload }, { stop: run.stop, local: true });
-      agent.unanswered.push(run.journal.append(entry));
+      run.journal.append(entry);
       Object.assign(agent, { iterations: 0, repairs: 0 }, agent.step.type === 'done' && { step: ask() });
     } catch (error) {
       const { message } = failureIn(error);

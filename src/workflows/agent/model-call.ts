@@ -79,7 +79,7 @@ export async function callModel(
       escalate(run, agent, fault.message);
       for (const key of Object.keys(tries)) delete tries[key as keyof Tries];
     } else {
-      if (fault.kind === 'rejected' && task.purpose === 'turn') dropRequest(run, agent);
+      if (fault.kind === 'rejected' && task.purpose === 'turn') run.journal.append({ kind: 'rejected' });
       throw halt(
         CODES[fault.kind],
         failures > 1 ? `${fault.message} (Gave up after ${failures} attempts.)` : fault.message,
@@ -95,11 +95,6 @@ export function escalate(run: Run, agent: AgentState, reason: string): boolean {
   agent.tier++;
   run.note({ type: 'fallback', from: from!, to, reason: reason.slice(0, 500) });
   return true;
-}
-
-/** Hides the user's message from later calls, so that one that the provider will not take cannot spoil a thread. */
-export function dropRequest(run: Run, agent: AgentState): void {
-  for (const reply of agent.unanswered) run.journal.append({ kind: 'retract', reply });
 }
 
 /** Takes back whatever text readers have had from a model call. */

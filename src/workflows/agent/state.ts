@@ -57,8 +57,6 @@ export interface AgentState {
   task: number;
   summary?: number;
   answer?: number;
-  /** The user's messages that no model has taken yet. */
-  unanswered: number[];
   turn: number;
   iterations: number;
   repairs: number;
@@ -83,7 +81,6 @@ export function agentState(plan: AgentPlan, planEntry: number, task: number): Ag
     goal,
     step: ask(),
     task,
-    unanswered: [task],
     turn: 0,
     iterations: 0,
     repairs: 0,
