@@ -96,7 +96,7 @@ async function instructionsOf(
 }
 
 export function toolFingerprint({ input, effect, name }: Tool): string {
-  return fingerprint(canonicalJson([jsonSchemaOf(input, name), effect]));
+  return fingerprint(canonicalJson([name, jsonSchemaOf(input, name), effect]));
 }
 
 export function handoffName({ name }: Agent): string {

@@ -9,6 +9,7 @@ import { nodeId } from '../agent/plan';
 import type { Tool } from '../agent/tool';
 import { wakeOf } from '../agent/workflow-nodes';
 import type { Role, Wake } from '../agent/workflow-types';
+import { toolFingerprint } from './agent-plan';
 import { needsApproval } from './callee';
 import { Blocked, type Handler, type Operation } from './context';
 import { scopeAt, type Site, siteOf } from './scope';
@@ -89,7 +90,8 @@ export const closure: Handler<'closure'> = async ({ path, type, role, scope: ind
         schema: jsonSchemaOf(tool.input, path),
       };
       const asks = await needsApproval(tool, await argumentsFor(tool, input), operation);
-      return { status: 'done', value: await pack(input), request: asks ? await ask(request) : undefined };
+      const approval = asks && { request: await ask(request), fingerprint: toolFingerprint(tool) };
+      return { status: 'done', value: await pack(input), ...approval };
     }
     default:
       return { status: 'done', value: await pack(value) };
@@ -122,6 +124,8 @@ export const step: Handler<'step'> = async (request, operation) => {
   const effect = undo || !('policy' in plan) ? request.effect : plan.policy.effect;
   const outdated = effectOutdated(effect, request, operation);
   if (outdated) return outdated;
+  if (request.approved && request.approved !== toolFingerprint(site.node.target as Tool))
+    return { status: 'refused', message: 'The tool has changed since it was approved.' };
 
   const scope = await scopeAt(request.scope, site, operation);
   const role = undo ? 'undo' : (mode ?? 'run');

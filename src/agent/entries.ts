@@ -123,7 +123,8 @@ export type Entry =
   | ResultEntry
   | SummaryEntry
   | NodeEntry
-  | { kind: 'bind'; names: Record<string, Source>; up: number }
+  /** `attempt` is the path of the node whose fallback begins here. */
+  | { kind: 'bind'; names: Record<string, Source>; up: number; attempt?: string }
   | { kind: 'value'; value: Source }
   | { kind: 'cell'; index: number; value: Source; previous: number }
   | UndoEntry

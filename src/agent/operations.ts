@@ -174,6 +174,8 @@ export interface Operations {
     /** Of a map's items. */
     length?: number;
     request?: Stored<Request>;
+    /** Of the tool that the request is about. */
+    fingerprint?: string;
   }>;
 
   /** Validates an event, an answer or edited arguments against a node's schema. */
@@ -183,10 +185,17 @@ export interface Operations {
     unchecked?: true;
   }): Done<{ value: Stored }> | { status: 'refused'; message: string };
 
-  /** Runs a step, a tool node (with `input`) or an undo (with `undo`). */
+  /** Runs a step, a tool node (with `input`) or an undo (with `undo`). It is refused if the tool is not the `approved` one. */
   step(
-    request: AttemptRequest & { path: string; type: string; scope: number; input?: number; undo?: { value?: Source } },
-  ): Done<{ value: Stored<Json | undefined>; durationMs: number }> | Setback;
+    request: AttemptRequest & {
+      path: string;
+      type: string;
+      scope: number;
+      input?: number;
+      approved?: string;
+      undo?: { value?: Source };
+    },
+  ): Done<{ value: Stored<Json | undefined>; durationMs: number }> | { status: 'refused'; message: string } | Setback;
 
   /** Reads back a sealed entry. */
   recall(request: { index: number }): Done<{ entry: Entries.Entry }>;

@@ -68,6 +68,8 @@ export interface Start {
   input?: Stored<unknown>;
   context?: Stored<RunContext>;
   parent?: Parent;
+  /** Digests of the tool calls that must not be repeated. */
+  unknown?: string[];
   /** The run answers a message of this thread. Without a conversation, it waits for its turn. */
   thread?: { id: string; conversation?: Conversation };
   fork?: Fork;
@@ -164,6 +166,7 @@ export interface Report {
   id: string;
   /** A child's result. A thread needs none. */
   result?: WireResult;
+  unknown?: Start['unknown'];
   conversation?: Conversation;
 }
 

@@ -94,6 +94,13 @@ export type WorkflowResult<Output = Json> = WorkflowResultBase &
 
 export type RunResult = AgentResult<Json> | WorkflowResult;
 
+/** A child's failed undos, or one line for them all if they overflowed its result. */
+export function failedUndosOf(result: object, runId: string): { node: string; message: string }[] {
+  if (!('failedUndos' in result)) return [];
+  if (Array.isArray(result.failedUndos)) return result.failedUndos as { node: string; message: string }[];
+  return [{ node: '*', message: `Many undos failed. The result of the run ${runId} lists them.` }];
+}
+
 /** Why a run failed, if it did. */
 export function failureOf(result: AgentResult<unknown> | WorkflowResult<unknown>): Failure | undefined {
   if ('success' in result) return result.success ? undefined : { code: result.errorCode, message: result.error };

@@ -95,10 +95,9 @@ async function forkOf(
     return { fork: { kind: 'agent', journal: await seedOf(journal, entries, length), ...fork }, override };
   }
 
-  const { scope, done, restarted } = workflowCut(executions, entries, entries.indexOf(plan), at);
+  const { scope, done, children, restarted } = workflowCut(executions, entries, entries.indexOf(plan), at);
   if (override && !restarted.some(({ type }) => type === 'agent'))
     throw refusal('In a workflow, another model or other instructions need a fork at an agent node.');
-  const children: Record<string, Pick<Start, 'fork' | 'override'>> = {};
   for (const { path, type, runId, error } of restarted) {
     const own = type === 'agent' ? override : undefined;
     // An answer that missed its goal was the end of that run, which leaves nothing to resume.

@@ -42,16 +42,17 @@ export function createSchedules(backend: Backend): Schedules {
     return found;
   };
 
+  /** The namespace may hold other programs' schedules. */
+  const onOwn = (id: string, request: (handle: ScheduleHandle) => Promise<void>): Promise<void> =>
+    get(id).then(() => on(id, request));
+
   return {
     async create(options) {
       const schedule = await scheduleOf(backend, options);
       const { scheduleId: id, spec, action, policies } = schedule;
       try {
         const exists = await on(id, (handle) => handle.describe()).catch(ifFound);
-        if (exists)
-          await get(id).then(() =>
-            on(id, (handle) => handle.update(({ state }) => ({ spec, action, policies, state }))),
-          );
+        if (exists) await onOwn(id, (handle) => handle.update(({ state }) => ({ spec, action, policies, state })));
         else await backend.call(() => client.schedule.create(schedule));
       } catch (error) {
         if (isPerdureError(error)) throw error;
@@ -74,10 +75,10 @@ export function createSchedules(backend: Backend): Schedules {
         (found) => found !== undefined,
       );
     },
-    pause: (id) => on(id, (handle) => handle.pause()),
-    resume: (id) => on(id, (handle) => handle.unpause()),
-    trigger: (id) => on(id, (handle) => handle.trigger('ALLOW_ALL')),
-    delete: (id) => on(id, (handle) => handle.delete()),
+    pause: (id) => onOwn(id, (handle) => handle.pause()),
+    resume: (id) => onOwn(id, (handle) => handle.unpause()),
+    trigger: (id) => onOwn(id, (handle) => handle.trigger('ALLOW_ALL')),
+    delete: (id) => onOwn(id, (handle) => handle.delete()),
   };
 }
 

@@ -156,5 +156,7 @@ function nodeProblems(
   if (asked?.kind !== 'approval' || target?.kind !== 'tool') return problems;
   const same =
     target.name === asked.toolName && canonicalJson(jsonSchemaOf(target.input, id)) === canonicalJson(asked.schema);
-  return same ? problems : [...problems, ...breaks(`${subject} waits for approval of a tool that has since changed.`)];
+  return same
+    ? problems
+    : [...problems, ...breaks(`${subject} waits for approval of a tool that has since changed, and would ask again.`)];
 }

@@ -37,8 +37,10 @@ export function agentCut(
   const active = kept.findLastIndex(({ kind }) => kind === 'plan');
   const summary = kept.findLastIndex(({ kind }) => kind === 'summary');
   const { fork, resume } = startOf(executions[0]!).start;
-  type Inherited = { task: number; unknown: string[] } | undefined;
-  const inherited = (resume as { state: { agent: Inherited } } | undefined)?.state.agent ?? (fork as Inherited);
+  const carried = (resume as { state: { agent?: { task: number }; unknown: string[] } } | undefined)?.state;
+  const inherited = carried?.agent
+    ? { ...carried, ...carried.agent }
+    : (fork as (Fork & { kind: 'agent' }) | undefined);
   return {
     length: kept.length,
     task: inherited?.task ?? first + 1,
@@ -74,8 +76,8 @@ function inDoubt(activities: Exchange[], keyOf: (attempt: Exchange) => string | 
   const keys = new Set<string>();
   for (const attempt of activities) {
     const key = keyOf(attempt);
-    const status = attempt.reply?.status ?? 'lost';
-    if (key !== undefined && status === 'lost') keys.add(key);
+    const { status, acted }: { status: string; acted?: true } = attempt.reply ?? { status: 'lost' };
+    if (key !== undefined && (status === 'lost' || status === 'unknown' || acted)) keys.add(key);
     if (key !== undefined && (status === 'done' || status === 'not_done')) keys.delete(key);
   }
   return [...keys];
@@ -94,21 +96,37 @@ function outerPaths(path: string): string[] {
   return Array.from(path.matchAll(/[/[]/g), ({ index }) => path.slice(0, index));
 }
 
-/** `restarted` has the nodes at which the fork starts. */
+/** What an entry says has ended. The start of a fallback settles its attempt's first flow, as a completed node would. */
+function endedAt(entries: Entry[], index: number): Ended[] {
+  const entry = entries[index]!;
+  if (entry.kind === 'node') return [{ ...entry.record, index }];
+  if (entry.kind !== 'bind' || entry.attempt === undefined) return [];
+  return [{ path: `${entry.attempt}/body`, status: 'completed', index } as Ended];
+}
+
+type Inherited = Pick<Fork & { kind: 'workflow' }, 'done' | 'children'>;
+
+/** What the run was to reuse, if it is itself a fork. */
+function inheritedBy(executions: Execution[]): Inherited {
+  const { fork, resume } = startOf(executions[0]!).start;
+  const given = (resume as { state: { flow?: Partial<Inherited> } } | undefined)?.state.flow ?? (fork as Inherited);
+  return { done: given?.done ?? {}, children: given?.children ?? {} };
+}
+
+/** `restarted` has the nodes at which the fork starts, and `children` the runs that the run had yet to resume. */
 export function workflowCut(
   executions: Execution[],
   entries: Entry[],
   first: number,
   at: number | string | undefined,
-): { scope: number; done: Record<string, number>; restarted: NodeRecord[] } {
-  const nodes = entries.flatMap((entry, index) =>
-    index > first && entry.kind === 'node' ? { ...entry.record, index } : [],
-  );
+): Inherited & { scope: number; restarted: NodeRecord[] } {
+  const nodes = entries.flatMap((_entry, index) => (index > first ? endedAt(entries, index) : []));
   const byPath = new Map(nodes.map((node) => [node.path, node]));
-  const chosen = at === undefined ? [] : nodesNamed(nodes, String(at));
+  const named = nodes.filter(({ name }) => name !== undefined);
+  const chosen = at === undefined ? [] : nodesNamed(named, String(at));
 
   /** Items of a map and branches of a parallel do not wait for each other, so their order says nothing. */
-  const isBeside = ({ path }: Ended, other: Ended): boolean => {
+  const isBeside = (path: string, other: Ended): boolean => {
     const shared = outerPaths(path).findLast((outer) => isWithin(other.path, outer));
     const lane = (inner: string): string => inner.slice(shared!.length + 1).split('/')[0]!;
     const type = shared && byPath.get(shared)?.type;
@@ -117,10 +135,14 @@ export function workflowCut(
   const standsBefore = (node: Ended, other: Ended): boolean =>
     !isWithin(node.path, other.path) &&
     !isWithin(other.path, node.path) &&
-    (node.index < other.index || isBeside(node, other));
+    (node.index < other.index || isBeside(node.path, other));
   const usable = nodes.filter(
     (node) => node.status === 'completed' && chosen.every((other) => standsBefore(node, other)),
   );
+  const inherited = inheritedBy(executions);
+  const unreached = (path: string): boolean => !byPath.has(path) && chosen.every((other) => isBeside(path, other));
+  for (const [path, index] of Object.entries(inherited.done))
+    if (unreached(path)) usable.push(...endedAt(entries, index));
   const paths = new Set(usable.map(({ path }) => path));
   const outermost = ({ path }: Ended): boolean => !outerPaths(path).some((outer) => paths.has(outer));
   const done = new Map(usable.filter(outermost).map(({ path, index }) => [path, index]));
@@ -141,11 +163,12 @@ export function workflowCut(
   const doubtful = at === undefined ? stepsInDoubt(executions).find((path) => !settled(path)) : undefined;
   if (doubtful) {
     const remedy = `To run it again, with a new idempotency key, fork at "${doubtful}".`;
-    throw refusal(`The node "${doubtful}" was cut short, and may have taken effect. ${remedy}`);
+    throw refusal(`The node "${doubtful}" gave no usable result, and may have taken effect. ${remedy}`);
   }
   return {
     scope: entries.findIndex((entry) => entry.kind === 'bind' && entry.up === NONE),
     done: Object.fromEntries(done),
+    children: Object.fromEntries(Object.entries(inherited.children).filter(([path]) => unreached(path))),
     restarted: at === undefined ? nodes.filter((node) => node.status !== 'completed' && outermost(node)) : chosen,
   };
 }

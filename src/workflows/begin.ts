@@ -75,7 +75,8 @@ export async function begin(run: Run, request: NonNullable<State['request']>): P
     state.agent = agentState(plan, state.first, task);
     if (earlier && 'summary' in earlier) state.agent.summary = earlier.summary;
     if (fork?.kind === 'agent') {
-      Object.assign(state.agent, { turn: fork.turn - 1, unknown: fork.unknown });
+      state.agent.turn = fork.turn - 1;
+      state.unknown.push(...fork.unknown);
       if (fork.active) state.agent.step = { type: 'hand_off', to: fork.active, override };
     }
   }

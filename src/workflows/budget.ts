@@ -36,8 +36,8 @@ export async function refusalOf(run: Run, kind: CallKind, stop: Stop): Promise<F
   return run.gate(stop, async () => {
     const { state } = run;
     const spend = totalSpend(run);
-    const refusal = overBudget(state.settings.budget ?? {}, spend, kind === 'tool' ? state.toolCalls + 1 : 0);
-    if (refusal) return refusal;
+    state.overspent ??= overBudget(state.settings.budget ?? {}, spend, kind === 'tool' ? state.toolCalls + 1 : 0);
+    if (state.overspent) return state.overspent;
     if (kind === 'tool') state.toolCalls++;
     if (!state.parent?.budgeted) return undefined;
     const ask: Ask = { child: workflowInfo().workflowId, id: ++state.ops, kind, spend };

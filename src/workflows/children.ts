@@ -82,6 +82,7 @@ async function begin(run: Run, slot: { childId?: string }, call: ChildCall, live
     input: await call.input(),
     context: state.context,
     parent,
+    unknown: state.unknown,
     watched: state.watched,
     ...call.forked,
   };

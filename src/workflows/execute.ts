@@ -65,6 +65,7 @@ function firstState(input: unknown, options: WireOptions, start: Start): State {
     spend: { models: {} },
     toolCalls: 0,
     quick: [],
+    unknown: start.unknown ?? [],
     children: {},
     pending: {},
     inbox: [],

@@ -23,7 +23,11 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   const reason = failureOf(result);
 
   const waiter = state.parent?.id ?? state.thread?.id;
-  const report: Report = { id: workflowInfo().workflowId, result: state.parent && result, conversation };
+  const report: Report = {
+    id: workflowInfo().workflowId,
+    conversation,
+    ...(state.parent && { result, unknown: state.unknown }),
+  };
   if (waiter !== undefined) await run.command(tell(waiter, MESSAGES.report, report));
   const settled = (): boolean => run.busy === 0 && run.scheduler.caughtUp;
   if (!settled()) await run.scheduler.whenIdle(settled);

@@ -12,6 +12,8 @@ export interface Call<Reply> {
   policy: Policy;
   tries: Tries;
   stop: Stop;
+  /** What holds back `recover`, if `stop` is not to. */
+  recoverUnless?: Stop;
   /** The name under which a `read` is remembered as quick. Without it, the call is never a local activity. */
   quickAs?: string;
   attempt: (request: AttemptRequest, options: InvokeOptions) => Promise<Reply | Setback | Lost | Failed>;
@@ -34,7 +36,7 @@ const MAX_DELAY_MS = 60_000;
  */
 export async function perform<Reply extends { status: 'done' | 'refused' }>(
   run: Run,
-  { subject, policy, tries, stop, quickAs, attempt }: Call<Reply>,
+  { subject, policy, tries, stop: stopWork, recoverUnless = stopWork, quickAs, attempt }: Call<Reply>,
 ): Promise<Reply | NoResult> {
   const { effect, timeoutMs } = policy;
   const again = (delayMs: number, error: string): void => {
@@ -43,6 +45,7 @@ export async function perform<Reply extends { status: 'done' | 'refused' }>(
   };
 
   for (;;) {
+    const stop = tries.recovering ? recoverUnless : stopWork;
     await run.pause(tries.notBefore, stop);
     const request: AttemptRequest = { attempt: (tries.attempts ?? 0) + (tries.recovering ? 0 : 1), timeoutMs, effect };
     if (tries.recovering) request.mode = 'recover';
@@ -71,7 +74,7 @@ export async function perform<Reply extends { status: 'done' | 'refused' }>(
       case 'lost': {
         const unbegun = request.claim && reply.unclaimed;
         if (!unbegun) tries.acted = true;
-        stop.throwIfRequested();
+        (effect === 'once' && policy.recover ? recoverUnless : stop).throwIfRequested();
         const message = reply.timedOut ? `it timed out after ${timeoutMs} ms` : 'its worker was lost';
         const counter = reply.timedOut ? 'failures' : 'crashes';
         const count = (tries[counter] = (tries[counter] ?? 0) + 1);

@@ -45,8 +45,12 @@ export interface State {
   spend: Spend;
   /** Started by this run and all beneath it, where a budget counts them. */
   toolCalls: number;
+  /** Why a budget has refused a call, after which it allows none. */
+  overspent?: Failure;
   /** The `read` tools and steps that are tried as local activities. */
   quick: string[];
+  /** Digests of the `once` tool calls whose outcome is unknown, in this run and as far as it knows in those around it. */
+  unknown: string[];
   children: Record<string, Child>;
   pending: Record<string, Waiting>;
   /** Steering messages, and with `event`, outside events. A payload moves to the journal when it must. */

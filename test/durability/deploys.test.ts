@@ -125,3 +125,29 @@ test('a permission that a deploy adds applies to runs that are already open', as
   expect((await handle.result()).output).toContain('may not use "wire"');
   expect(run).not.toHaveBeenCalled();
 });
+
+test.each([
+  ['gives it another schema', 'refund', z.object({ cents: z.int(), close: z.boolean().default(true) })],
+  ['puts another tool in its place', 'charge', z.object({ cents: z.int() })],
+])("a tool node's approval is asked for again when a deploy %s", async (_, name, input) => {
+  const run = jest.fn(() => 'paid');
+  const paying = (name: string, input: z.ZodObject<any>) =>
+    workflow({ name: 'paying' }).tool(
+      'pay',
+      tool({ name, description: '', input, effect: 'once', approval: true, run }),
+      () => ({ cents: 900 }),
+    );
+  const old = await harness.serve([paying('refund', z.object({ cents: z.int() }))]);
+  const { id } = await old.start('paying', null);
+  const [first] = await pendingOf(old.get(id));
+  await old.close();
+  const handle = (await harness.serve([paying(name, input)])).get(id);
+  await handle.approve(first.id);
+
+  const second = await eventually(async () => (await handle.pending()).find((item) => item.id !== first.id));
+  expect(second).toMatchObject({ toolName: name, schema: { properties: input.toJSONSchema().properties } });
+  expect(run).not.toHaveBeenCalled();
+  await handle.approve(second.id);
+  expect(await handle.result()).toMatchObject({ status: 'completed', output: 'paid' });
+  expect(run).toHaveBeenCalledTimes(1);
+});

@@ -240,3 +240,36 @@ test.each([
     await app.close();
   }
 });
+
+test('a call whose outcome is unknown is refused to the next sub-agent too', async () => {
+  const run = jest.fn((_input, { signal }) => untilAborted(signal));
+  const pay = tool({ name: 'pay', description: '', input: z.object({}), effect: 'once', timeout: 50, run });
+  const top = boss({ tools: [agent({ name: 'helper', model: 'openai:helper', tools: [pay] })] });
+  harness.provider.respond(({ model, turn, last }) => {
+    if (model === 'boss') return turn < 2 ? delegate(1) : last;
+    return turn === 0 ? { calls: [{ name: 'pay', input: {} }] } : last;
+  });
+  expect((await (await harness.serve([top])).run(top, 'Go')).text).toContain('it must not happen twice');
+  expect(run).toHaveBeenCalledTimes(1);
+});
+
+test('an agent is told of the undos that failed in a workflow that it called', async () => {
+  const fail = (message: string) => () => Promise.reject(new Error(message));
+  const order = workflow({ name: 'order', input: z.object({}) })
+    .step('charge', { effect: 'once', run: () => 1, undo: fail('The bank is down.') })
+    .step('ship', { effect: 'once', run: fail('No stock.') });
+  const top = boss({ tools: [order] });
+  harness.provider.respond(({ turn, last }) => (turn === 0 ? { calls: [{ name: 'order', input: {} }] } : last));
+  const { text } = await (await harness.serve([top])).run(top, 'Go');
+  expect(text).toMatch(/No stock\.\nUndoing charge failed: The bank is down\./);
+});
+
+test("a run fails when its budget of tool calls has refused a sub-agent's call", async () => {
+  const top = boss({ budget: { toolCalls: 2 } });
+  harness.provider.respond(({ model, turn }) => {
+    if (model === 'boss') return turn === 0 ? delegate(1) : 'All done.';
+    return { calls: [{ name: 'tick', input: { n: turn } }] };
+  });
+  expect(await (await harness.serve([top])).run(top, 'Go')).toMatchObject({ errorCode: 'budget_exceeded' });
+  expect(ticked).toHaveBeenCalledTimes(1);
+});

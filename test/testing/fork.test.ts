@@ -156,6 +156,59 @@ test('a step that may have taken effect is run again only by a fork that names i
   const first = await app.start(outer, null);
   await first.reject((await pendingOf(first))[0].id);
   await first.result();
-  await expect(first.fork()).rejects.toThrow(/"paid" cannot resume.*"pay" was cut short/);
+  await expect(first.fork()).rejects.toThrow(/"paid" cannot resume.*"pay" gave no usable result/);
   expect(await (await first.fork({ at: 'paid' })).result()).toSucceed();
+});
+
+test('a fork does not resume past a once step that acted and gave a value that cannot be kept', async () => {
+  const flow = workflow({ name: 'flow' }).step('charge', step('charge', new Date()));
+  const first = await ended((await start([flow])).start(flow, null));
+  await expect(first.fork()).rejects.toThrow(/"charge".*may have taken effect/);
+  expect(ran).toEqual(['charge']);
+});
+
+test.each([
+  [undefined, ['notify'], 'Down.'],
+  ['notify', ['notify'], 'Down.'],
+  ['card', ['hold', 'card'], 'card'],
+])('a fork at %s of a run that failed in a fallback runs %j', async (at, again, output) => {
+  const flow = workflow({ name: 'flow' }).attempt(
+    'pay',
+    (body) => body.step('hold', step('hold', 1, { undo: () => undefined })).step('card', failsOnce('card')),
+    (other) =>
+      other
+        .step('bank', step('bank', 1))
+        .step('notify', failsOnce('notify'))
+        .output(({ error }) => error.message),
+  );
+  const first = await ended((await start([flow])).start(flow, null));
+  expect(ran).toEqual(['hold', 'card', 'bank', 'notify']);
+  if (at === 'card') await expect(first.fork({ at })).rejects.toThrow(/hold" was undone/);
+
+  const fork = await first.fork({ at: at === 'card' ? 'hold' : at });
+  expect(await fork.result()).toMatchObject({ status: 'completed', output });
+  expect(ran.slice(4)).toEqual(again);
+});
+
+test.each([
+  [undefined, ['0']],
+  ['items[0]/send', ['0']],
+  ['before', ['before', '0', '1', '2']],
+])('a fork at %s of a fork reuses what that one never reached, unless it comes later', async (at, again) => {
+  let down = false;
+  const send = ({ item }: { item: string }) => (down ? Promise.reject(new Error('Down.')) : ran.push(item));
+  const flow = workflow({ name: 'flow' })
+    .step('before', step('before', ['0', '1', '2']))
+    .map(
+      'items',
+      ({ before }) => before as string[],
+      (each) => each.step('send', { effect: 'once', run: send }),
+      { concurrency: 1 },
+    );
+  const first = await ended((await start([flow])).start(flow, null));
+  down = true;
+  const second = await ended(first.fork({ at: 'items[0]/send' }));
+  down = false;
+  expect(await (await second.fork({ at })).result()).toMatchObject({ status: 'completed' });
+  expect(ran.slice(4)).toEqual(again);
 });

@@ -65,8 +65,6 @@ export interface AgentState {
   modelName?: string;
   toolCallsMade: number;
   verdicts: Verdict[];
-  /** Digests of the `once` calls whose outcome is unknown. */
-  unknown: string[];
   /** Digests of recent calls with their results, and the turns in a row that brought no new one. */
   seen: string[];
   staleTurns: number;
@@ -87,7 +85,6 @@ export function agentState(plan: AgentPlan, planEntry: number, task: number): Ag
     tier: 0,
     toolCallsMade: 0,
     verdicts: [],
-    unknown: [],
     seen: [],
     staleTurns: 0,
   };

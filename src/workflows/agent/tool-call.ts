@@ -4,7 +4,7 @@ import { deniedMessage } from '../../agent/guardrails';
 import { own } from '../../agent/json';
 import type { CallRef, ReplyOf, Setback } from '../../agent/operations';
 import type { ToolPlan } from '../../agent/plan';
-import { failureOf } from '../../agent/result';
+import { failedUndosOf, failureOf } from '../../agent/result';
 import { READ_MORE } from '../../agent/limits';
 import { admit } from '../budget';
 import { outputOf, runChild } from '../children';
@@ -59,7 +59,7 @@ export async function runCall(turn: Turn, call: CallState, index: number): Promi
   }
   if (call.problem) return errorResult(PROBLEMS[call.problem]);
   if (tool.permission === 'deny') return errorResult(deniedMessage(call.name));
-  if (agent.unknown.includes(call.digest) && !call.admitted) {
+  if (run.state.unknown.includes(call.digest) && !call.admitted) {
     return errorResult(
       'The call was refused: the outcome of an identical call is unknown, and it must not happen twice.',
     );
@@ -148,7 +148,7 @@ async function execute(turn: Turn, call: CallState, tool: ToolPlan, where: CallR
       if (!call.tries.acted) return errorResult(reply.message);
       return errorResult(`An earlier attempt may have taken effect: its outcome is unknown. ${reply.message}`, elapsed);
     case 'unknown':
-      agent.unknown.push(call.digest);
+      run.state.unknown.push(call.digest);
       return errorResult(
         `The outcome is unknown: ${reply.message}. It may or may not have taken effect. Do not repeat it.`,
         elapsed,
@@ -186,7 +186,12 @@ async function delegate(
     const durationMs = run.scheduler.now() - call.startedAt!;
     const failure = failureOf(result);
     const unmet = 'goalMet' in result && result.goalMet === false;
-    const output = failure ? { value: `${call.name} failed (${failure.code}): ${failure.message}` } : outputOf(result);
+    const left = failedUndosOf(result, call.childId!).map(
+      ({ node, message }) => `\nUndoing ${node} failed: ${message}`,
+    );
+    const output = failure
+      ? { value: `${call.name} failed (${failure.code}): ${failure.message}${left.join('')}` }
+      : outputOf(result);
     const answer: Answered['result'] = { output, durationMs, ...input, ...(failure || unmet ? { isError: true } : {}) };
     if (!agent.plan.screen) return { result: answer };
     call.tries.acted = true;

@@ -38,10 +38,11 @@ export async function runTools(run: Run, agent: AgentState, step: ToolsStep): Pr
   return to ? { type: 'hand_off', to } : ask();
 }
 
-function cutShort({ run, abort, closing }: Turn, call: CallState, failure: Failure): Answered {
+function cutShort({ run, agent, abort, closing }: Turn, call: CallState, failure: Failure): Answered {
   // A spent budget lets the calls that it has paid for finish.
   (failure.code === 'budget_exceeded' || closing.requested() ? closing : abort).trigger(failure);
   if (!call.tries.acted) return errorResult(`The call was not run. ${failure.message}`);
+  if (toolOf(agent, call.name)?.policy.effect === 'once') run.state.unknown.push(call.digest);
   const durationMs = run.scheduler.now() - call.startedAt!;
   return errorResult(
     `The call gave no usable result, and whether it had any effect is unknown. ${failure.message}`,

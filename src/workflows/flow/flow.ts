@@ -76,6 +76,10 @@ async function runNode(place: Place, node: NodePlan, frame: Frame): Promise<numb
     if (stopped || failure.code === 'cancelled') record('cancelled');
     else record('failed', undefined, { error: located });
     if (state.tries.acted) undoLater();
+    // These two come after a person has had their say on the outcome.
+    const settled = !stopped && (failure.code === 'outcome_unknown' || failure.code === 'step_failed');
+    if (state.tries.acted && !settled && !node.undo && 'policy' in node && node.policy.effect === 'once')
+      place.undos.doubt ??= path;
     throw new Halt(located);
   }
 }

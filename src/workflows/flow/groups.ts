@@ -3,9 +3,9 @@ import { NONE, type Source, type Stored } from '../../agent/entries';
 import type { Failure } from '../../agent/errors';
 import { type Json, own } from '../../agent/json';
 import type { NodePlan } from '../../agent/plan';
-import { keep } from '../invoke';
+import { keep, recall } from '../invoke';
 import { COST } from '../meter';
-import { failureIn, halt, Stop } from '../stop';
+import { failureIn, Halt, halt, Stop } from '../stop';
 import { runFlow } from './flow';
 import { type Frame, noUndos, type Place, type Task } from './state';
 import { pushUndo, unwind } from './undo';
@@ -110,23 +110,36 @@ export async function loop(task: Task<'loop'>): Promise<Source> {
 }
 
 export async function attempt(task: Task<'attempt'>): Promise<Source> {
-  const { run, node, state, path, scope } = task;
+  const { run, flow, node, state, path, scope } = task;
   const { body } = (state.frames ??= { body: { at: 0, scope } });
   if (body) {
-    const { bodyTimeoutMs } = node;
-    const stop = new Stop(body, task.stop);
-    const late: Failure = { code: 'timeout', message: `It passed its timeout of ${bodyTimeoutMs} ms.` };
-    const outcome = await run.within(
-      bodyTimeoutMs === undefined ? undefined : state.startedAt + bodyTimeoutMs,
-      stop,
-      late,
-      () => isolated({ ...task, prefix: `${path}/body/` }, node.flows.body, body, stop),
-    );
+    const failedBefore = own(flow.done, `${path}/body`);
+    const outcome = failedBefore === undefined ? await tryBody(task, body) : await recall<'bind'>(run, failedBefore);
     if ('value' in outcome) return outcome.value;
-    const names = { error: { value: outcome.error as unknown as Json } };
-    state.frames = { fallback: { at: 0, scope: run.journal.append({ kind: 'bind', names, up: scope }) } };
+    const names = 'names' in outcome ? outcome.names : { error: { value: outcome.error as unknown as Json } };
+    const bound = run.journal.append({ kind: 'bind', names, up: scope, attempt: path });
+    state.frames = { fallback: { at: 0, scope: bound } };
   }
   return runFlow({ ...task, prefix: `${path}/fallback/` }, node.flows.fallback, state.frames.fallback!);
+}
+
+/** Throws instead of giving a failure that a fallback could turn into a second effect. */
+async function tryBody(task: Task<'attempt'>, body: Frame): Promise<Isolated> {
+  const { run, node, state, path } = task;
+  const { bodyTimeoutMs } = node;
+  const stop = new Stop(body, task.stop);
+  const late: Failure = { code: 'timeout', message: `It passed its timeout of ${bodyTimeoutMs} ms.` };
+  const outcome = await run.within(
+    bodyTimeoutMs === undefined ? undefined : state.startedAt + bodyTimeoutMs,
+    stop,
+    late,
+    () => isolated({ ...task, prefix: `${path}/body/` }, node.flows.body, body, stop),
+  );
+  const { doubt } = body.undos!;
+  if ('value' in outcome || doubt === undefined) return outcome;
+  task.undos.doubt ??= doubt;
+  const message = `It may have taken effect and has no undo, so "${path}" did not fall back. ${outcome.error.message}`;
+  throw new Halt({ code: 'outcome_unknown', message, node: doubt });
 }
 
 /** Runs jobs at once. The first failure stops the others, and is thrown when all have wound down. */
@@ -142,6 +155,7 @@ async function isolated(place: Place, nodes: NodePlan[], frame: Frame, stop = pl
   const inner = { ...place, stop, undos: (frame.undos ??= noUndos()) };
   const handOver = (): void => {
     if (inner.undos.head !== NONE) pushUndo(place, { nested: inner.undos.head });
+    place.undos.doubt ??= inner.undos.doubt;
   };
   if (!frame.failure) {
     try {

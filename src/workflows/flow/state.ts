@@ -41,6 +41,8 @@ export interface Undos {
   /** Where to go on when a nested chain is done. */
   rest: number[];
   tries: Tries;
+  /** The path of a `once` step that may have acted, and has no undo. */
+  doubt?: string;
 }
 
 export interface NodeState {
@@ -60,6 +62,8 @@ export interface NodeState {
   wakeAt?: number;
   childId?: string;
   pendingId?: string;
+  /** The fingerprint of the tool that a person was asked about. */
+  asked?: string;
   /** A tool node has been approved and admitted, or a loop's round has passed `until`. */
   cleared?: true;
   /** More for the node's record. */

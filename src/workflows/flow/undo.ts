@@ -6,7 +6,7 @@ import { perform } from '../perform';
 import { failureIn, Stop } from '../stop';
 import { report } from './flow';
 import type { Place } from './state';
-import type { StepDone } from './work';
+import type { StepReply } from './work';
 
 const UNDO_ATTEMPTS = 3;
 
@@ -35,7 +35,7 @@ export async function unwind(place: Place): Promise<void> {
 async function undo({ run, undos }: Place, node: NonNullable<UndoEntry['node']>): Promise<Failure | undefined> {
   const { path, type, scope, value, timeoutMs } = node;
   const policy: Policy = { effect: 'idempotent', timeoutMs, attempts: UNDO_ATTEMPTS, delayMs: 1000 };
-  const reply = await perform<StepDone>(run, {
+  const reply = await perform<StepReply>(run, {
     subject: `Undo ${path}`,
     policy,
     tries: undos.tries,

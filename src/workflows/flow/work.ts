@@ -1,10 +1,9 @@
-import type { Policy } from '../../agent/effect';
 import type { Source } from '../../agent/entries';
 import type { ErrorCode } from '../../agent/errors';
 import type { Request } from '../../agent/events';
 import type { ReplyOf, Setback } from '../../agent/operations';
 import { nodeId } from '../../agent/plan';
-import { type AgentResult, failureOf } from '../../agent/result';
+import { type AgentResult, failedUndosOf, failureOf } from '../../agent/result';
 import { type Json, own } from '../../agent/json';
 import { admit } from '../budget';
 import { outputOf, runChild } from '../children';
@@ -16,7 +15,7 @@ import type { Task } from './state';
 
 // Nodes that run code: the user's, a tool's or another definition's.
 
-export type StepDone = Exclude<ReplyOf<'step'>, Setback>;
+export type StepReply = Exclude<ReplyOf<'step'>, Setback>;
 
 /** `recover` saying "not done" starts a step afresh, but not without end. */
 const FRESH_STARTS = 3;
@@ -34,16 +33,16 @@ export async function output(task: Task<'output'>): Promise<Source> {
 }
 
 export function step(task: Task<'step'>): Promise<Source> {
-  return act(task, task.node.policy);
+  return act(task);
 }
 
 export async function tool(task: Task<'tool'>): Promise<Source> {
   const { run, node, state, path, stop } = task;
   if (state.input === undefined) {
-    const { value, request } = await evaluate(task);
-    state.input = keep(run, value);
-    if (request)
-      state.pendingId = post(run, path, { kind: 'approval', request, validation: { path }, waitMs: node.waitMs });
+    const { value, request, fingerprint } = await evaluate(task);
+    Object.assign(state, { input: keep(run, value), asked: fingerprint });
+    const question = request && { kind: 'approval' as const, request, validation: { path }, waitMs: node.waitMs };
+    if (question) state.pendingId = post(run, `${path}@${state.input}`, question);
   }
   if (!state.cleared) {
     if (state.pendingId !== undefined) {
@@ -57,11 +56,13 @@ export async function tool(task: Task<'tool'>): Promise<Source> {
     await admit(run, 'tool', stop);
     state.cleared = true;
   }
-  return act(task, node.policy);
+  return act(task);
 }
 
 /** Runs a step or a tool under its effect's contract. An outcome that nothing can establish is put to a person. */
-async function act({ run, node, state, path, scope, stop }: Task, policy: Policy): Promise<Source> {
+async function act(task: Task<'step' | 'tool'>): Promise<Source> {
+  const { run, node, state, path, scope, stop } = task;
+  const { policy } = node;
   const { tries } = state;
   const quickAs = nodeId(path);
   for (;;) {
@@ -74,20 +75,30 @@ async function act({ run, node, state, path, scope, stop }: Task, policy: Policy
       delete tries.recovering;
     }
 
-    const reply = await perform<StepDone>(run, {
+    const reply = await perform<StepReply>(run, {
       subject: path,
       policy,
       tries,
       stop,
+      // With no undo to put it right, what became of the step matters to whatever comes after the group that stops.
+      recoverUnless: node.undo ? stop : run.stop,
       quickAs,
-      attempt: (attempt, options) =>
-        invoke(run, 'step', { ...attempt, path, type: node.type, scope, input: state.input }, options),
+      attempt: (attempt, options) => {
+        const approved = tries.acted ? undefined : state.asked;
+        return invoke(run, 'step', { ...attempt, path, type: node.type, scope, input: state.input, approved }, options);
+      },
     });
+    if (reply.status === 'refused') {
+      run.note({ type: 'warning', message: `"${path}" starts over. ${reply.message}` });
+      Object.assign(state, { input: undefined, cleared: undefined, tries: {} });
+      return tool(task as Task<'tool'>);
+    }
     if (reply.status === 'done') {
       if (policy.effect === 'read') noteDuration(run, quickAs, reply.durationMs);
       return reply.value;
     }
     if (reply.status === 'unknown') {
+      stop.throwIfRequested();
       const prompt = `Step "${path}" may or may not have taken effect: ${reply.message}. Approve to run it again, answer with its value, or reject to fail it.`;
       const request: Request = { kind: 'unknown_outcome', node: path, prompt };
       const question = {
@@ -119,14 +130,8 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
     });
     state.record = { runId: state.childId, result: node.type === 'agent' ? (result as AgentResult<Json>) : undefined };
     delete state.childId;
-    if ('failedUndos' in result) {
-      const many = [
-        { node: '*', message: `Many undos failed. The result of the run ${state.record.runId} lists them.` },
-      ];
-      for (const { node: inner, message } of Array.isArray(result.failedUndos) ? result.failedUndos : many) {
-        run.journal.append({ kind: 'undone', path: `${path}/${inner}`, error: { code: 'step_failed', message } });
-      }
-    }
+    for (const { node: inner, message } of failedUndosOf(result, state.record.runId!))
+      run.journal.append({ kind: 'undone', path: `${path}/${inner}`, error: { code: 'step_failed', message } });
 
     let failure = failureOf(result);
     if (!failure && 'goalMet' in result && result.goalMet === false) {

@@ -1,0 +1,52 @@
+import { workflow } from 'perdure';
+import { z } from 'zod';
+import { backendOf } from '../../src/client/app';
+import { eventually, useHarness } from '../support/harness';
+
+const harness = useHarness();
+
+test('schedules start runs by interval or cron, and can be listed, paused, changed and deleted', async () => {
+  const tick = workflow({ name: 'tick', input: z.number() }).output(({ input }) => input + 1);
+  const app = await harness.serve([tick]);
+  const id = harness.queue.taskQueue;
+  await app.schedules.create({ id, target: tick, input: 1, every: '1s' });
+  const runId = await eventually(async () => (await app.schedules.get(id)).recentRuns[0]);
+  expect((await app.get(runId).result()).output).toBe(2);
+
+  const changed = await app.schedules.create({
+    id,
+    target: 'tick',
+    input: 2,
+    cron: '30 9 1 1 *',
+    timeZone: 'Asia/Tokyo',
+  });
+  expect(changed).toMatchObject({ when: '30 9 1 1 * (Asia/Tokyo)', nextAt: expect.stringMatching(/-01-01T00:30:00/) });
+  await app.schedules.pause(id);
+  expect(await eventually(async () => (await app.schedules.list())[0])).toMatchObject({
+    id,
+    name: 'tick',
+    paused: true,
+  });
+  await app.schedules.delete(id);
+  await expect(app.schedules.get(id)).rejects.toMatchObject({ code: 'not_found' });
+  await expect(app.schedules.create({ id: `${id}-bad`, target: tick, cron: 'often' })).rejects.toMatchObject({
+    code: 'invalid_input',
+  });
+  await expect(
+    app.schedules.create({ id: `${id}-bad`, target: tick, cron: '* * * * *', timeZone: 'Mars/Olympus' }),
+  ).rejects.toMatchObject({ code: 'invalid_input' });
+});
+
+test.each(['pause', 'resume', 'trigger', 'delete'] as const)(
+  "%s leaves another program's schedule alone",
+  async (action) => {
+    const app = await harness.connect();
+    const foreign = await backendOf(app).client.schedule.create({
+      scheduleId: harness.queue.taskQueue,
+      spec: { cronExpressions: ['0 0 1 1 *'] },
+      action: { type: 'startWorkflow', workflowType: 'billing', taskQueue: 'billing' },
+    });
+    await expect(app.schedules[action](foreign.scheduleId)).rejects.toMatchObject({ code: 'not_found' });
+    expect(await foreign.describe()).toMatchObject({ state: { paused: false }, info: { numActionsTaken: 0 } });
+  },
+);
