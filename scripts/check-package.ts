@@ -43,9 +43,17 @@ const FILES = {
     });`,
   'types.ts': `
     ${ENTRY_POINTS.map((name, index) => `export * as entry${index} from '${name}';`).join('\n')}
-    import { agent, type App } from 'perdure';
+    import { agent, type App, tool, workflow } from 'perdure';
     import { z } from 'zod';
     const counter = agent({ name: 'counter', model: 'openai:gpt-5', output: z.object({ count: z.number() }) });
+    export const pay = tool({ name: 'pay', description: '', input: z.object({}), effect: 'once', run: () => 1 });
+    export const flow = workflow({ name: 'flow', input: z.array(z.number()) })
+      .agent('counted', counter, () => 'Count')
+      .map('each', ({ input }) => input, (item) => item.tool('paid', pay, () => ({})), { errors: 'collect' })
+      .loop('rounds', () => 0, (round) => round.output(({ state }) => state + 1), { max: 2 })
+      .sleep('nap', ({ rounds }) => rounds);
+    // @ts-expect-error
+    export const late = () => workflow({ name: 'late', timeout: 'banana' });
     export async function count(app: App): Promise<number> {
       const result = await app.run(counter, 'Count');
       if (!result.success) return 0;
@@ -76,13 +84,24 @@ async function check(folder: string, source: string, toolResults: string[]): Pro
   const node = (...args: string[]): Promise<string> => run(folder, process.execPath, ...args);
   const perdure = (...args: string[]): Promise<string> =>
     run(folder, path.join(folder, 'node_modules/.bin/perdure'), ...args);
-  const types = ['--types', 'node', '--typeRoots', path.join(ROOT, 'node_modules/@types')];
   const compile = (...args: string[]): Promise<string> =>
-    node(TSC, '--strict', '--skipLibCheck', '--target', 'es2022', ...types, ...args, 'example.mts', 'types.ts');
+    node(
+      TSC,
+      '--strict',
+      '--skipLibCheck',
+      '--declaration',
+      '--target',
+      'es2022',
+      '--types',
+      'node',
+      ...args,
+      'example.mts',
+      'types.ts',
+    );
 
   mkdirSync(folder);
   for (const [name, text] of Object.entries(FILES)) writeFileSync(path.join(folder, name), text);
-  await step('npm install', () => run(folder, 'npm', 'install', '--no-audit', '--no-fund', source));
+  await step('npm install', () => run(folder, 'npm', 'install', '--no-audit', '--no-fund', source, '@types/node@20'));
   await step('types, bundler', () => compile('--module', 'preserve', '--moduleResolution', 'bundler', '--noEmit'));
   await step('types, nodenext', () => compile('--module', 'nodenext'));
   await step("the README's first example", async () => {

@@ -49,7 +49,7 @@ export type { ModelFault, ModelReply, ModelRequest, Price, Provider, TokenUsage 
 export type { AgentResult, NodeRecord, RunResult, ToolCallRecord, Verdict, WorkflowResult } from './agent/result';
 export type { Tool } from './agent/tool';
 export type { Budget } from './agent/usage';
-export type { Flow, Settled, Workflow } from './agent/workflow-types';
+export type { Flow, RootScope, Settled, Workflow } from './agent/workflow-types';
 export type { ForkOptions } from './client/fork';
 export type { App, RunHandle, RunOptions, RunStatus, RunStream, RunSummary, Thread, ThreadEntry } from './client/types';
 export type { ExportOptions } from './recording/export';

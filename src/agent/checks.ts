@@ -1,11 +1,11 @@
 import type { z } from 'zod';
-import { messageOf, PerdureError } from './errors';
+import { type ErrorCode, messageOf, PerdureError } from './errors';
 import { isPlainObject, type JsonSchema } from './json';
 
 // Definitions are checked when they are made, also for callers that have no compiler.
 
-export function invalid(subject: string, problem: string): PerdureError {
-  return new PerdureError('invalid_definition', `${subject}: ${problem}`);
+export function invalid(subject: string, problem: string, code: ErrorCode = 'invalid_definition'): PerdureError {
+  return new PerdureError(code, `${subject}: ${problem}`);
 }
 
 /** The characters and length that every provider accepts in a tool's name. */
@@ -26,10 +26,10 @@ export function checkFunction(subject: string, option: string, value: unknown): 
 }
 
 /** Catches a misspelt option, which would otherwise switch off a budget or an approval in silence. */
-export function checkKeys(subject: string, options: unknown, known: readonly string[]): void {
-  if (!isPlainObject(options)) throw invalid(subject, `expected an object with ${known.join(', ')}.`);
+export function checkKeys(subject: string, options: unknown, known: readonly string[], code?: ErrorCode): void {
+  if (!isPlainObject(options)) throw invalid(subject, `expected an object with ${known.join(', ')}.`, code);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown) throw invalid(subject, `there is no option "${unknown}". The options are ${known.join(', ')}.`);
+  if (unknown) throw invalid(subject, `there is no option "${unknown}". The options are ${known.join(', ')}.`, code);
 }
 
 export function checkBudget(subject: string, budget: unknown): void {

@@ -109,4 +109,6 @@ export interface NodeProgress {
   running: number;
   completed: number;
   failed: number;
+  /** Why a `waitFor` node last dropped an event. */
+  dropped?: string;
 }

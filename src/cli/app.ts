@@ -1,9 +1,10 @@
 import { existsSync } from 'node:fs';
-import { connect, launch } from '..';
+import { connect } from '..';
 import { PerdureError } from '../agent/errors';
 import type { ClientOptions } from '../client/backend';
 import type { App } from '../client/types';
 import { resolveSettings } from '../config/settings';
+import type { Middleware } from '../worker/activities';
 import type { LaunchOptions } from '../worker/options';
 import { note, warn } from './output';
 
@@ -23,9 +24,16 @@ export async function withExisting<T>(use: (app: App) => Promise<T>, options?: C
   throw new PerdureError('not_found', `Nothing has run here: there is no ${home}. ${remedy}`);
 }
 
-/** Launches a client and a worker, and closes them afterwards. */
+/** A worker that is up for one command cannot say that no worker knows a name, so it lets such a run wait. */
+const leaveOthersWaiting: Middleware = async (_name, _operation, next) => {
+  const reply: { status: string; code?: string } = await next();
+  return reply.code === 'unknown_definition' ? { ...reply, code: undefined } : reply;
+};
+
+/** Launches a client and a worker for one command, and closes them afterwards. */
 export async function withWorker<T>(use: (app: App) => Promise<T>, options: LaunchOptions): Promise<T> {
-  const app = await launch({ onWarning: warn, ...options });
+  const { launchWorker } = await import('../worker/launch');
+  const { app } = await launchWorker({ onWarning: warn, ...options }, { middleware: [leaveOthersWaiting] });
   return use(app).finally(() => {
     const slow = setTimeout(note, SLOW_CLOSE_MS, 'Letting the calls in flight finish. Ctrl-C stops at once.');
     return app.close().finally(() => clearTimeout(slow));

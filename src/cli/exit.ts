@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { messageOf } from '../agent/errors';
 import { loadEnvFile } from './env-file';
 import { note, paint, safe } from './output';
@@ -16,8 +17,12 @@ export function runToExit(program: () => Promise<void>): void {
       if (error.code !== 'EPIPE') throw error;
     });
   }
-  void loadEnvFile()
-    .then(program)
+  const stalled = once(process, 'beforeExit').then(() => {
+    throw new Error(
+      'The command cannot go on: it waits for something that will never happen, such as a top-level await in the module.',
+    );
+  });
+  void Promise.race([loadEnvFile().then(program), stalled])
     .catch((error: unknown) => {
       const detail = process.env.PERDURE_DEBUG ? (error as Error).stack : undefined;
       note(`${paint('red', 'error:')} ${safe(detail ?? messageOf(error))}`);

@@ -6,7 +6,7 @@ import type { RunHandle } from '../client/types';
 import { parseJson, parseValue, typesOf } from './input';
 import { note, oneLine, paint, safe } from './output';
 import { fieldsOf } from './pending';
-import { ask } from './prompt';
+import { ask, discardTyped } from './prompt';
 
 /** Who a decision is recorded under, unless `--by` says otherwise. */
 export function currentUser(): string | undefined {
@@ -28,6 +28,7 @@ export async function interview(handle: RunHandle, item: Pending, signal: AbortS
     if (line === undefined) throw left;
     return line;
   };
+  await discardTyped();
   for (;;) {
     try {
       await decide(handle, item, read);

@@ -1,8 +1,23 @@
 import { createInterface } from 'node:readline';
+import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import { screen } from './screen';
+
+const DISCARD_MS = 50;
 
 export function canAsk(): boolean {
   return Boolean(process.stdin.isTTY && process.stderr.isTTY);
+}
+
+/** Throws away what was typed before now, which cannot be an answer to a question that nobody had seen. */
+export async function discardTyped(): Promise<void> {
+  const { stdin } = process;
+  // In raw mode the terminal hands over an unfinished line too, and a Ctrl-C comes as a key.
+  const onKeys = (keys: Buffer): unknown => keys.includes('\x03') && process.kill(process.pid, 'SIGINT');
+  stdin.setRawMode(true).on('data', onKeys).resume();
+  await sleep(DISCARD_MS);
+  // After a blocked event loop, the timer can come before the keys.
+  await nextTurn();
+  stdin.off('data', onKeys).pause().setRawMode(false);
 }
 
 export interface AskOptions {

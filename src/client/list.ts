@@ -122,5 +122,6 @@ export async function listPending(
       all.push(...items.map((item) => ({ ...item, rootId: memo.rootId ?? info.workflowId, name: info.type })));
     }
   }
-  return all.sort((a, b) => a.since.localeCompare(b.since));
+  // While a run continues as new, the listing can have both of its executions.
+  return [...new Map(all.map((item) => [item.id, item])).values()].sort((a, b) => a.since.localeCompare(b.since));
 }

@@ -62,7 +62,9 @@ export function createSchedules(backend: Backend): Schedules {
           { cause: error },
         );
       }
-      return get(id);
+      const made = await get(id);
+      if (!made.paused && made.nextAt === null) backend.warn(`The schedule "${id}" will never fire: ${made.when}.`);
+      return made;
     },
     get,
     async list() {
@@ -80,6 +82,20 @@ export function createSchedules(backend: Backend): Schedules {
     trigger: (id) => onOwn(id, (handle) => handle.trigger('ALLOW_ALL')),
     delete: (id) => onOwn(id, (handle) => handle.delete()),
   };
+}
+
+/** The lines that mean to Temporal what `cron` means in a crontab. */
+function cronLines(cron: string): string[] {
+  const fields = String(cron).trim().split(/\s+/);
+  if (fields[0]!.startsWith('@')) return [cron];
+  // Temporal reads a sixth field as the year, where other programs put the seconds first.
+  if (fields.length !== 5) {
+    const message = `cron takes five fields (minute, hour, day, month, weekday), and "${cron}" has ${fields.length}. For seconds, use every.`;
+    throw new PerdureError('invalid_input', message);
+  }
+  // A crontab fires when the day or the weekday matches, and Temporal only when both do.
+  const either = [2, 4].every((at) => !/^[*?]/.test(fields[at]!));
+  return either ? [2, 4].map((at) => fields.with(at, '*').join(' ')) : [cron];
 }
 
 async function scheduleOf(backend: Backend, options: ScheduleOptions): Promise<TemporalSchedule> {
@@ -102,7 +118,7 @@ async function scheduleOf(backend: Backend, options: ScheduleOptions): Promise<T
   return {
     scheduleId: checkId(id, "A schedule's id"),
     spec: {
-      ...(interval === undefined ? { cronExpressions: [cron!] } : { intervals: [{ every: interval }] }),
+      ...(interval === undefined ? { cronExpressions: cronLines(cron!) } : { intervals: [{ every: interval }] }),
       timezone: timeZone,
     },
     policies: { overlap: OVERLAP[overlap] },

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import ms from 'ms';
+import { checkKeys } from '../agent/checks';
 import { messageOf, PerdureError } from '../agent/errors';
 import { parseKeys } from '../store/encryption';
 import { parseStoreUrl } from '../store/location';
@@ -70,10 +71,41 @@ export interface Settings {
   retention: number | undefined;
 }
 
+/** A client takes a worker's options too, so that both can be given one `config`. */
+export const OPTION_NAMES = [
+  'address',
+  'namespace',
+  'apiKey',
+  'tls',
+  'taskQueue',
+  'home',
+  'store',
+  'encryptionKeys',
+  'redisUrl',
+  'retention',
+  'onWarning',
+  'definitions',
+  'providers',
+  'prices',
+  'onEvent',
+  'shutdownGrace',
+  'modelLimits',
+  'metrics',
+  'logLevel',
+  'logDestination',
+  'traceContent',
+  'deployment',
+  'historyEvents',
+  'cacheBytes',
+  'worker',
+] as const;
+
 type Environment = Record<string, string | undefined>;
 
 /** Throws `invalid_config`, naming the option or variable, for a value that cannot work. */
 export function resolveSettings(options: ConnectOptions = {}, env: Environment = process.env): Settings {
+  checkKeys("Perdure's options", options, OPTION_NAMES, 'invalid_config');
+
   function read<T>(option: keyof ConnectOptions, variable: string, parse: Parser<T>): T | undefined {
     const given = options[option];
     if (given !== undefined && typeof given !== 'string') throw invalid(`The ${option} option`, 'must be a string');

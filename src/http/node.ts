@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { getRequestListener } from '@hono/node-server';
 import { messageOf, PerdureError } from '../agent/errors';
 import type { Handler } from './options';
@@ -19,12 +20,16 @@ export interface Listener {
   /** Such as `http://127.0.0.1:3000`, with no base path. */
   url: string;
   port: number;
-  /** Stops listening and ends open streams, which clients can resume. Runs go on. */
-  close(): Promise<void>;
+  /**
+   * Stops listening, and then ends open streams, which clients can resume. Runs go on. With `after`, such as
+   * `app.close()`, requests that are under way have until then to be answered.
+   */
+  close(after?: Promise<unknown>): Promise<void>;
 }
 
 /** A cursor grows with the children that are open, and comes back in a header. */
 const MAX_HEADER_BYTES = 256 * 1024;
+const LAST_ANSWERS_MS = 500;
 
 /** As middleware, it passes on the requests outside the handler's `basePath`, which includes any mount path. */
 export function toNodeHandler(handler: Handler): NodeHandler {
@@ -60,9 +65,13 @@ export async function listen(
   return {
     url: `http://${host.includes(':') ? `[${host}]` : host}:${bound}`,
     port: bound,
-    async close() {
+    async close(after) {
       const closed = new Promise((resolve) => server.close(resolve));
-      server.closeAllConnections();
+      try {
+        if (after) await after.then(() => Promise.race([closed, sleep(LAST_ANSWERS_MS)]));
+      } finally {
+        server.closeAllConnections();
+      }
       await closed;
     },
   };

@@ -60,7 +60,10 @@ export async function readJson(request: Request, maxBytes: number): Promise<unkn
   }
   if (bytes > maxBytes) throw new PerdureError('too_large', `The body is over the limit of ${maxBytes} bytes.`);
   try {
-    return sendable(JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)) || '{}'), 'the body');
+    return sendable(
+      JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)) || '{}'),
+      'the body',
+    );
   } catch (error) {
     throw new PerdureError('invalid_input', `The body cannot be read as JSON: ${messageOf(error)}`);
   }

@@ -37,5 +37,11 @@ export async function startFor(
   });
   if (digest && (await access.find(id))?.metadata?.request !== digest)
     throw new PerdureError('conflict', 'This Idempotency-Key was used for a different request. Send a new one.');
-  return wait ? { id, result: await awaitResult(backendOf(access.app), id, request.signal) } : { id };
+  if (!wait) return { id };
+  const backend = backendOf(access.app);
+  const result = await awaitResult(backend, id, request.signal).catch((error: unknown) => {
+    // The run has started, and an error would invite the caller to start another.
+    if (!backend.closed.aborted) throw error;
+  });
+  return result ? { id, result } : { id };
 }

@@ -40,8 +40,10 @@ export async function testApp(options: TestAppOptions): Promise<TestApp> {
   checkStandIns(new Registry(definitions), options);
   const address = options.address ?? (await testServer());
   const folder = await mkdtemp(join(tmpdir(), 'perdure-store-'));
-  const settings = { taskQueue: `test-${randomUUID()}`, store: folder, shutdownGrace: 100, ...options, address };
-  const skip = { sleeps: options.skipSleeps ?? true };
+  const { skipSleeps = true, model, models, tools, steps, allowProviders, ...given } = options;
+  const settings = { taskQueue: `test-${randomUUID()}`, store: folder, shutdownGrace: 100, ...given, address };
+  const stands = { model, models, tools, steps, allowProviders, providers: given.providers };
+  const skip = { sleeps: skipSleeps };
   const ids = new Set<string>();
   const traps = new Set<Trap>();
   const workers: Launched[] = [];
@@ -50,7 +52,7 @@ export async function testApp(options: TestAppOptions): Promise<TestApp> {
   const track: Middleware = (_name, { runId }, next) => ids.add(runId) && next();
   const hire = async (): Promise<void> => {
     const crashed = mortal(traps, ({ sprung }) => void replace().then(sprung, sprung));
-    const middleware = [track, crashed, standIns(new Registry(definitions), options)];
+    const middleware = [track, crashed, standIns(new Registry(definitions), stands)];
     workers.push(await launchWorker({ ...settings, definitions }, { middleware, skip, env: {} }));
   };
   // Only the worker stops: the first one's client is the app's.

@@ -57,7 +57,7 @@ export interface LaunchOptions extends ClientOptions {
   worker?: Partial<TemporalWorkerOptions>;
 }
 
-/** What `perdure/testing` adds. */
+/** What `perdure/testing` and the command add. */
 export interface Instruments {
   middleware?: readonly Middleware[];
   skip?: RunSettings['skip'];

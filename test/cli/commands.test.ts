@@ -1,6 +1,8 @@
 import { existsSync } from 'node:fs';
 import { userInfo } from 'node:os';
 import path from 'node:path';
+import { workflow } from 'perdure';
+import { z } from 'zod';
 import { freePort } from '../../src/server/ports';
 import { collect, eventually, pendingOf } from '../support/harness';
 import { parcel, review, support, total } from './fixtures/shop';
@@ -201,4 +203,13 @@ test('npm start kills its worker midway, and pays each invoice once', async () =
     code: 0,
     stdout: expect.stringMatching(/scripted.*SIGKILL.*success: true.*totalUsd: 4786.5/s),
   });
+});
+
+test('show says why an event was dropped, and signal can send digits as text', async () => {
+  const login = workflow({ name: 'login' }).waitFor('code', { payload: z.string() });
+  const run = await (await harness.serve([login])).start(login, null);
+  await cli.run(['signal', run.id, 'code', '123456']);
+  await eventually(async () => (await cli.run(['show', run.id])).stdout.includes('A "code" event was dropped.'));
+  await cli.run(['signal', run.id, 'code', '123456', '--text']);
+  expect((await run.result()).output).toBe('123456');
 });

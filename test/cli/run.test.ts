@@ -116,6 +116,22 @@ describe('on a terminal', () => {
     ]);
   });
 
+  test('what is typed before an approval is shown does not decide it', async () => {
+    const typed = latch();
+    harness.provider.respond(async ({ turn, last }) => {
+      await typed.opened;
+      return turn === 0 ? { calls: [{ name: 'refund', input: { amount: 9999 } }] } : last;
+    });
+    const terminal = cli.terminal('perdure run shop.ts support Refund');
+    await eventually(() => harness.provider.requests.length > 0);
+    terminal.child.stdin.write('yes\rye');
+    await terminal.until(/yes\s+.*ye/s);
+    typed.open();
+    await terminal.type(/Approve\?/, 'n\r');
+    await terminal.type(/Reason/, 'Too much\r');
+    expect((await terminal.done).stdout).toContain('rejected by a person: Too much');
+  });
+
   test('a question is asked field by field', async () => {
     const terminal = cli.terminal('perdure run shop.ts review');
     await terminal.type(/Ship it\?.*ok \(y\/n\):/s, 'y\r');
@@ -157,4 +173,34 @@ test('a chat answers each piped line in order', async () => {
     code: 0,
     stdout: '0: One\n1: Two\n',
   });
+});
+
+test("a run of another module's agent is left waiting, however long the command takes", async () => {
+  cli.write(
+    'nap.ts',
+    "import { workflow } from 'perdure'; export const nap = workflow({ name: 'nap' }).waitFor('go');",
+  );
+  const client = await harness.connect();
+  const saved = await client.start('support', 'Hello');
+  const napping = cli.start(['run', 'nap.ts', 'nap', '--id', `${saved.id}-nap`]);
+  const refusals = async () =>
+    (await saved.history()).events!.filter((event) => event.activityTaskCompletedEventAttributes).length;
+  // Forty would have failed it.
+  await eventually(async () => (await refusals()) > 40);
+  await client.get(`${saved.id}-nap`).signal('go');
+  await napping.done;
+
+  harness.provider.respond(() => 'Hi.');
+  expect(await cli.run(['run', 'shop.ts', 'support', '--id', saved.id])).toMatchObject({ code: 0, stdout: 'Hi.\n' });
+});
+
+test.each([
+  ['a top-level await that never ends', 'await new Promise(() => {});', /will never happen/],
+  ['a misspelt option', "export const config = { encryptionKey: 'abc' };", /no option "encryptionKey"/],
+])('a module with %s is an error', async (_, line, message) => {
+  cli.write(
+    'odd.mts',
+    `import { workflow } from 'perdure'; export const one = workflow({ name: 'one' }).output(() => 1); ${line}`,
+  );
+  expect(await cli.run(['run', 'odd.mts', 'one'])).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
 });

@@ -73,6 +73,12 @@ test('a body with a byte order mark reads like any other', async () => {
   expect(schemas.started.parse(body).result!.output).toMatchObject({ n: 4 });
 });
 
+test('a body that is not UTF-8 is refused', async () => {
+  const body = Buffer.from('{"name":"review","input":"José"}', 'latin1');
+  const response = await fetch(`${site.server.url}/api/runs`, { method: 'POST', headers, body });
+  expect({ status: response.status, body: await response.json() }).toEqual(refused(400, 'invalid_input', 'utf-8'));
+});
+
 test('a body of unstated length is refused when it is over the limit', async () => {
   const body = ReadableStream.from(Array.from({ length: 80 }, () => Buffer.alloc(65_536, ' ')));
   const response = await fetch(`${site.server.url}/api/runs`, { method: 'POST', headers, body, duplex: 'half' });

@@ -59,8 +59,12 @@ test('serve listens on loopback with a token of its own making, and stops with a
 
   const { id } = await start(url, token, { name: 'held' });
   const stream = await fetch(`${url}/runs/${id}/events`, { headers: { authorization: `Bearer ${token}` } });
+  const waiting = start(url, token, { name: 'held', wait: true });
+  const list = () => fetch(`${url}/runs?name=held`, { headers: { authorization: `Bearer ${token}` } });
+  await eventually(async () => ((await (await list()).json()) as any).runs.length === 2);
   served.child.kill('SIGTERM');
-  await expect(stream.text()).rejects.toThrow('terminated');
+  expect(await waiting).toEqual({ id: expect.any(String) });
+  expect(await stream.text()).not.toContain('"type":"end"');
   expect(await served.exited).toEqual([0, null]);
 });
 

@@ -50,3 +50,15 @@ test.each(['pause', 'resume', 'trigger', 'delete'] as const)(
     expect(await foreign.describe()).toMatchObject({ state: { paused: false }, info: { numActionsTaken: 0 } });
   },
 );
+
+test('a cron line means what it means in a crontab, or is refused', async () => {
+  const app = await harness.connect();
+  const create = (cron: string) => app.schedules.create({ id: harness.queue.taskQueue, target: 'tick', cron });
+  await expect(create('0 0 9 * * *')).rejects.toThrow(/five fields/);
+  const [either, day, weekday] = [await create('0 9 13 * 5'), await create('0 9 13 * *'), await create('0 9 * * 5')];
+  expect([either.nextAt]).toEqual([day.nextAt!, weekday.nextAt!].sort().slice(0, 1));
+  expect(harness.warnings).toEqual([]);
+  await create('0 9 31 2 *');
+  expect(harness.warnings).toEqual([expect.stringContaining('will never fire')]);
+  await app.schedules.delete(harness.queue.taskQueue);
+});

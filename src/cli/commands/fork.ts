@@ -1,9 +1,13 @@
 import type { Command } from 'commander';
 import { PerdureError } from '../../agent/errors';
+import { THREAD_TYPE } from '../../agent/protocol';
+import { backendOf } from '../../client/app';
+import { describeRun } from '../../client/describe';
 import type { ForkOptions } from '../../client/fork';
 import { withExisting, withWorker } from '../app';
 import { EXIT, interruption } from '../exit';
 import { addRunFlags, type RunFlags, runOptionsOf } from '../flags';
+import { findDefinition } from '../module';
 import { exitCodeOf, printTotals } from '../outcome';
 import { confirm, JSON_OPTION, note, oneLine, paint } from '../output';
 import { type ClientFlags, clientCommand, loadIfGiven } from '../session';
@@ -41,6 +45,8 @@ async function fork(source: string, flags: Flags): Promise<void> {
 
   await withWorker(async (app) => {
     const session = { app, loaded };
+    const { type } = (await describeRun(backendOf(app), source)).description;
+    if (type !== THREAD_TYPE) findDefinition(loaded, type);
     const handle = await app.get(source).fork(options);
     note(paint('dim', `Run ${oneLine(handle.id)}, forked from ${oneLine(source)}`));
     const result = await watch(session, handle, { json, signal: interruption() });

@@ -63,8 +63,10 @@ async function serve(file: string, { port, host, allowedHost = [], allowedOrigin
       print(`Token: ${handler.token} (made for this process; set PERDURE_TOKEN to keep one)`);
     const names = options.expose.map(({ name }) => name).join(', ');
     print(`${paint('green', 'Serving', process.stdout)} ${safe(`${names} at ${listener.url}${handler.basePath}`)}`);
-    await end.finally(() => listener.close());
-    note('Stopping once the calls in flight have finished. A second signal stops at once.');
+    await end.finally(() => {
+      note('Stopping once the calls in flight have finished. A second signal stops at once.');
+      return listener.close(app.close());
+    });
   };
 
   if (!worker) return withClient((app) => serveUntil(app, signal), loaded.options);

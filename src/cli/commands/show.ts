@@ -56,6 +56,7 @@ async function describe(session: Session, handle: RunHandle): Promise<void> {
   const status = await handle.status();
   printFacts(status);
   printSection(heading('NODE', 'STATUS'), status.nodes.map(nodeRow));
+  for (const { dropped } of status.nodes) if (dropped) print(`\n${paint('yellow', safe(dropped), process.stdout)}`);
   for (const item of status.pending) {
     print(`\n${describePending(item, process.stdout)}\n${commandsFor(session, handle.id, item)}`);
   }

@@ -1,6 +1,6 @@
 import { loadInline } from '../../agent/ending';
 import type { Source, Stored } from '../../agent/entries';
-import type { NodePlan, Waiting } from '../../agent/plan';
+import { nodeId, type NodePlan, type Waiting } from '../../agent/plan';
 import { keep, obtain } from '../invoke';
 import { decisionOn, post } from '../pending';
 import { halt } from '../stop';
@@ -20,7 +20,7 @@ export async function sleep(task: Task<'sleep'>): Promise<Source> {
   return { value: null };
 }
 
-export async function waitFor({ run, node, state, path, stop }: Task<'waitFor'>): Promise<Source> {
+export async function waitFor({ run, flow, node, state, path, stop }: Task<'waitFor'>): Promise<Source> {
   const { inbox } = run.state;
   const next = (): number => inbox.findIndex(({ event }) => event === node.event);
   const deadline = node.waitMs === undefined ? undefined : state.startedAt + node.waitMs;
@@ -42,7 +42,9 @@ export async function waitFor({ run, node, state, path, stop }: Task<'waitFor'>)
     );
     if (reply.status === 'done') return reply.value;
     delete state.input;
-    run.note({ type: 'warning', message: `A "${node.event}" event was dropped. ${reply.message}` });
+    const message = `A "${node.event}" event was dropped. ${reply.message}`;
+    flow.progress[nodeId(path)]!.dropped = message;
+    run.note({ type: 'warning', message });
   }
 }
 
