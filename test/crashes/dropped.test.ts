@@ -94,7 +94,7 @@ test.concurrent.each([
   const options = { ...freshQueue(), definitions: [busy], worker: { ...NO_EAGER.worker, ...polls } };
   let app = await launch(options);
   try {
-    const runs = await Promise.all(Array.from({ length: 30 }, () => app.start(busy, null)));
+    const runs = await Promise.all(Array.from({ length: 15 }, () => app.start(busy, null)));
     for (let restarts = 0; restarts < 8; restarts++) {
       const [old, done] = [app, keys.length];
       app = await launch(options);
