@@ -1,5 +1,5 @@
 import { type Agent, handoffsOf } from '../agent/agent';
-import { invalid, jsonSchemaOf } from '../agent/checks';
+import { invalid, jsonSchemaOf, shapeOf } from '../agent/checks';
 import { type Definition, idOf, optionsOf } from '../agent/definition';
 import { milliseconds } from '../agent/duration';
 import { PURE } from '../agent/effect';
@@ -96,7 +96,7 @@ async function instructionsOf(
 }
 
 export function toolFingerprint({ input, effect, name }: Tool): string {
-  return fingerprint(canonicalJson([name, jsonSchemaOf(input, name), effect]));
+  return fingerprint(canonicalJson([name, shapeOf(jsonSchemaOf(input, name)), effect]));
 }
 
 export function handoffName({ name }: Agent): string {

@@ -1,9 +1,8 @@
-import type { z } from 'zod';
 import { type Agent, handoffsOf } from '../agent/agent';
 import type { Definition } from '../agent/definition';
 import { parseArguments } from '../agent/ending';
 import { permissionFor } from '../agent/guardrails';
-import { isPlainObject, type Json, type JsonSchema } from '../agent/json';
+import { canonicalJson, isPlainObject, type Json, type JsonSchema } from '../agent/json';
 import { READ_MORE } from '../agent/limits';
 import type { McpServer } from '../agent/mcp';
 import { callsOf } from '../agent/messages';
@@ -11,8 +10,7 @@ import type { CallRef } from '../agent/operations';
 import type { Tool } from '../agent/tool';
 import { childSchema, handoffName } from './agent-plan';
 import { Blocked, type Operation } from './context';
-import { parse, type Parsed } from '../agent/validation';
-import { zodOf } from './zod-of';
+import { parse, type Parsed, parseToJson } from '../agent/validation';
 
 /** A tool call, with what today's definition has for it. */
 export interface Callee {
@@ -70,9 +68,27 @@ export async function validateCall({ target, schema }: Callee, input: Json): Pro
       ? { ok: true, value }
       : { ok: false, message: 'input: expected the task as text.' };
   }
-  // An MCP server validates for itself, so a schema that zod cannot express is left to it.
-  const checker: z.ZodType | undefined = target && schema && (await zodOf(schema).catch(() => undefined));
-  return parse(checker, input).then((parsed) => (parsed.ok ? { ok: true, value: input } : parsed));
+  const mistake = target && schema && (await import('./mcp/schemas')).violation(schema, input);
+  return mistake ? { ok: false, message: mistake } : { ok: true, value: input };
+}
+
+/**
+ * Arguments as the code will get them, with defaults and trimming applied, for a guardrail or a person to judge. These
+ * may hand them back, so where parsing twice would change them again, only the absent fields are filled in.
+ */
+export async function effectiveArguments(target: Callee['target'], input: Json): Promise<Json> {
+  const schema =
+    target?.kind === 'tool'
+      ? target.input
+      : target?.kind === 'workflow' && !childSchema(target).wrapped
+        ? target.options.input
+        : undefined;
+  const once = await parseToJson(schema, input);
+  if (!once.ok || !isPlainObject(once.value) || !isPlainObject(input)) return input;
+  const twice = await parseToJson(schema, once.value);
+  return twice.ok && canonicalJson(twice.value) === canonicalJson(once.value)
+    ? once.value
+    : { ...once.value, ...input };
 }
 
 export function invalidArguments(message: string): { status: 'refused'; message: string } {

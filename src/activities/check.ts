@@ -4,7 +4,7 @@ import { deniedMessage, guard } from '../agent/guardrails';
 import { clone, type Json, looseJson } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { mcpNeedsApproval } from './agent-plan';
-import { calleeOf, invalidArguments, needsApproval, validateCall } from './callee';
+import { calleeOf, effectiveArguments, invalidArguments, needsApproval, validateCall } from './callee';
 import { type Handler } from './context';
 
 /** All that stands between a model's call and its work, apart from the person. */
@@ -16,7 +16,10 @@ export const check: Handler<'check'> = async (request, operation) => {
   let parsed = await validateCall(callee, input);
   if (!parsed.ok) return invalidArguments(parsed.message);
 
-  const subjectOf = (value: Json): { toolName: string; input: Json } => ({ toolName, input: clone(value) });
+  const subjectOf = async (value: Json): Promise<{ toolName: string; input: Json }> => ({
+    toolName,
+    input: clone(await effectiveArguments(target, value)),
+  });
   const verdict = await guard(agent.guardrails?.toolCall, input, subjectOf, await operation.checkContext());
   if (verdict.action !== 'allow') {
     if (verdict.action === 'deny' || request.edited)
@@ -41,7 +44,8 @@ export const check: Handler<'check'> = async (request, operation) => {
       callee.permission === 'ask' ||
       (target?.kind === 'tool' && (await needsApproval(target, parsed.value, operation))) ||
       (target?.kind === 'mcp' && mcpNeedsApproval(target, request.mcp!.tool)));
-  const approval: Request = { kind: 'approval', toolName, toolCallId: callee.id, input, schema: callee.schema };
+  const shown = asks ? await effectiveArguments(target, input) : input;
+  const approval: Request = { kind: 'approval', toolName, toolCallId: callee.id, input: shown, schema: callee.schema };
   const isChild = target?.kind === 'agent' || target?.kind === 'workflow';
   return {
     status: 'done',

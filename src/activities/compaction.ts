@@ -18,7 +18,7 @@ const SUMMARY = 0.15;
 
 /** Replaces older turns with a summary. If there are none, a smaller window makes the excerpts shorter instead. */
 export async function summarise(
-  request: ModelTask & { purpose: 'summary' },
+  request: ModelTask & { purpose: 'summary'; model: string },
   { operation, transcript, ask }: Sitting,
 ): Promise<ModelOutcome | Interruption> {
   const { blocks, summary: before } = transcript;
@@ -37,6 +37,7 @@ export async function summarise(
     keepFrom: before?.keepFrom ?? 0,
     task: request.task,
     window,
+    model: request.model,
     paging: transcript.paging || undefined,
   };
 
@@ -45,7 +46,7 @@ export async function summarise(
     if (shrinks || request.window === undefined) return { status: 'done', summary: entry };
     const message =
       'The instructions, tools and input do not fit the context window, even with nothing else in it. Shorten them, or use a larger model.';
-    return { status: 'failed', failure: { code: 'context_overflow', message } };
+    return { status: 'fault', kind: 'overflow', message, hopeless: true };
   }
 
   const text = minutesOf(

@@ -4,7 +4,7 @@ import { isPerdureError } from '../agent/errors';
 import { fingerprint } from '../agent/hash';
 import { canonicalJson, own } from '../agent/json';
 import { LIMITS } from '../agent/limits';
-import { callsOf, type Message, type ToolCallPart } from '../agent/messages';
+import { callsOf, type Message, textOf, type ToolCallPart } from '../agent/messages';
 import type { ModelFault, ModelReply, ModelRequest } from '../agent/model';
 import type { Billing, CallSummary, Interruption, ModelOutcome, ModelTask } from '../agent/operations';
 import type { Prompt } from '../agent/plan';
@@ -12,7 +12,7 @@ import { summarise } from './compaction';
 import type { Handler, Operation } from './context';
 import { askJudge } from './judge';
 import { READ_MORE_SPEC } from './read-more';
-import { CHARACTERS_PER_TOKEN, readTranscript, type Transcript } from './transcript';
+import { CHARACTERS_PER_TOKEN, readTranscript, type Transcript, windowOf } from './transcript';
 
 /** What a model call for any purpose starts from. */
 export interface Sitting {
@@ -29,6 +29,8 @@ export interface Sitting {
 const FULL = 0.8;
 /** How far under a request that a provider refused to aim. */
 const SHRINK = 0.7;
+/** The provider options that shape the agent's own answers, and would spoil a summary or a verdict. */
+const FOR_TURNS = /tool|^(mcp_servers|system|instructions|response_format|stop|stop_sequences)$/;
 
 export const model: Handler<'model'> = async (request, operation) => {
   const { host, journal, signal } = operation;
@@ -38,8 +40,11 @@ export const model: Handler<'model'> = async (request, operation) => {
   const owner =
     request.owner === undefined ? active : await host.values.load((await operation.plan(request.owner)).prompt!);
   const prompt = { ...active, output: owner.output, goal: owner.goal };
-  const window =
-    (request.purpose === 'judge' ? undefined : prompt.contextWindow) ?? host.pricing.contextWindow(request.model);
+  // What the agent says of its own models does not hold for another that judges it.
+  const foreign = request.purpose === 'judge' && request.foreign;
+  const window = await windowOf(operation, request.model, request.summary, foreign ? undefined : prompt.contextWindow);
+  const given = Object.entries((!foreign && own(prompt.providerOptions, provider)) || {});
+  const options = given.length > 0 ? Object.fromEntries(given.filter(([field]) => !FOR_TURNS.test(field))) : undefined;
   const transcript = await readTranscript(journal, request.summary, window);
 
   const billing: Billing = {};
@@ -48,7 +53,7 @@ export const model: Handler<'model'> = async (request, operation) => {
     operation.acted = true;
     // A thread's messages share the key of its first run, and so one cache at the provider.
     const cacheKey = (await journal.at<'plan'>(0)).key;
-    const base = { provider, model: rest.join(':'), tools: [], stableFrom: 0, cacheKey };
+    const base = { provider, model: rest.join(':'), tools: [], stableFrom: 0, cacheKey, options };
     const answer = await host.provider({ ...base, ...body }, { signal, onDelta: operation.onDelta });
     if (answer.usage)
       Object.assign(billing, { usage: answer.usage, cost: host.pricing.cost(request.model, answer.usage) });
@@ -139,6 +144,7 @@ async function takeTurn(
     entry,
     calls: calls.length > 0 ? summaries : undefined,
     stop: answer.stop,
+    blank: (answer.stop === 'end' && calls.length === 0 && textOf(answer.parts).trim() === '') || undefined,
     detail: answer.detail?.slice(0, 2000),
   };
 }

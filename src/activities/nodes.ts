@@ -3,14 +3,14 @@ import type { CallContext } from '../agent/effect';
 import type { Stored } from '../agent/entries';
 import { messageOf, PerdureError } from '../agent/errors';
 import type { Request } from '../agent/events';
-import { clone, exactJson, type Json } from '../agent/json';
+import { clone, exactJson, type Json, own } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { nodeId } from '../agent/plan';
 import type { Tool } from '../agent/tool';
 import { wakeOf } from '../agent/workflow-nodes';
 import type { Role, Wake } from '../agent/workflow-types';
 import { toolFingerprint } from './agent-plan';
-import { needsApproval } from './callee';
+import { effectiveArguments, needsApproval } from './callee';
 import { Blocked, type Handler, type Operation } from './context';
 import { scopeAt, type Site, siteOf } from './scope';
 import { effectOutdated, recovered } from './tool';
@@ -39,7 +39,10 @@ function storable(value: unknown, path: string): Json | undefined {
   }
 }
 
-export const closure: Handler<'closure'> = async ({ path, type, role, scope: index }, operation) => {
+export const closure: Handler<'closure'> = async (
+  { path, type, role, scope: index, cases, ask: forced },
+  operation,
+) => {
   const site = await siteOf(path, type, operation);
   const code = codeOf(site, role);
   const scope = await scopeAt(index, site, operation);
@@ -61,6 +64,11 @@ export const closure: Handler<'closure'> = async ({ path, type, role, scope: ind
   switch (site.node.plan.type) {
     case 'branch':
       if (!['string', 'number', 'boolean'].includes(typeof value)) throw wrong('the name of a case');
+      if (own(site.node.plan.flows, String(value)) && !cases!.includes(String(value))) {
+        throw new Blocked(
+          `In workflow "${site.workflow}", "${path}" chose the case "${String(value)}", which this run started without. Serve the old version beside the new one.`,
+        );
+      }
       return { status: 'done', value: { value: String(value).slice(0, 500) } };
     case 'map':
       if (!Array.isArray(value)) throw wrong('a list');
@@ -86,10 +94,10 @@ export const closure: Handler<'closure'> = async ({ path, type, role, scope: ind
         kind: 'approval',
         toolName: tool.name,
         node: path,
-        input,
+        input: await effectiveArguments(tool, input),
         schema: jsonSchemaOf(tool.input, path),
       };
-      const asks = await needsApproval(tool, await argumentsFor(tool, input), operation);
+      const asks = (await needsApproval(tool, await argumentsFor(tool, input), operation)) || forced;
       const approval = asks && { request: await ask(request), fingerprint: toolFingerprint(tool) };
       return { status: 'done', value: await pack(input), ...approval };
     }

@@ -28,12 +28,7 @@ const NOTICE_CHARACTERS = 200;
 const SEARCH_CONTEXT = 200;
 
 /** Throws a message for the model. */
-export async function readMore(
-  input: Json,
-  { journal, host }: Operation,
-  model: string,
-  window: number | undefined,
-): Promise<string> {
+export async function readMore(input: Json, { journal }: Operation, window: number): Promise<string> {
   const { id, offset = 0, search } = isPlainObject(input) ? input : ({} as Record<string, Json>);
   const known = typeof id === 'number' && Number.isInteger(id) && id >= 0 && id < journal.length;
   const entry = known ? await journal.at(id) : undefined;
@@ -47,10 +42,7 @@ export async function readMore(
     if (found < 0) return `[That text does not occur after offset ${from}.]`;
     from = Math.max(from, found - SEARCH_CONTEXT);
   }
-  const to = Math.min(
-    text.length,
-    from + excerptLimit(window ?? host.pricing.contextWindow(model)) - NOTICE_CHARACTERS,
-  );
+  const to = Math.min(text.length, from + excerptLimit(window) - NOTICE_CHARACTERS);
   const next = to < text.length ? `The next offset is ${to}.` : 'This is the end.';
   return `${slice(text, from, to)}\n\n[Characters ${Math.min(from, to)} to ${to} of ${text.length}. ${next}]`;
 }

@@ -12,6 +12,7 @@ import { mcpNeedsApproval, toolFingerprint } from './agent-plan';
 import { type Callee, calleeOf, invalidArguments, validateCall } from './callee';
 import { type Acted, Blocked, type Handler, type Operation } from './context';
 import { readMore } from './read-more';
+import { windowOf } from './transcript';
 
 interface Output {
   output: Json;
@@ -51,6 +52,8 @@ export const tool: Handler<'tool'> = async (request, operation) => {
   const outcome = await (target?.kind === 'tool'
     ? runTool(target, parsed.value, path, request, operation)
     : runOther(callee, path, request, operation));
+  // Only a call's last result meets the guardrails, and this error would go into events.
+  if ('message' in outcome && agent.guardrails?.toolResult) return { ...outcome, message: 'It threw an error.' };
   if ('status' in outcome) return outcome;
   if (request.effect === 'read') operation.noteDuration(agent.name, name, outcome.durationMs);
   return record(callee, request, outcome, operation);
@@ -109,13 +112,12 @@ async function runOther(
   request: ToolRequest,
   operation: Operation,
 ): Promise<Output | Lost> {
-  const { host, journal } = operation;
+  const { host } = operation;
   const acted = await operation.act(request, path, async ({ signal }) => {
     if (target?.kind === 'mcp') return host.mcp.call(target, request.mcp!.tool, input as Record<string, Json>, signal);
     const { contextWindow } = await host.values.load((await operation.plan()).prompt!);
-    const window =
-      request.summary === undefined ? contextWindow : (await journal.at<'summary'>(request.summary)).window;
-    return { status: 'done' as const, output: await readMore(input, operation, model, window) };
+    const window = await windowOf(operation, model, request.summary, contextWindow);
+    return { status: 'done' as const, output: await readMore(input, operation, window) };
   });
   if (acted.status === 'lost') return acted;
   const { durationMs } = acted;

@@ -2,6 +2,7 @@ import type { Entry, ReplyEntry, ResultEntry, SummaryEntry, UserEntry } from '..
 import { READ_MORE } from '../agent/limits';
 import { callsOf, type ContentPart, type Message, textOf } from '../agent/messages';
 import type { JournalView } from '../store/journal';
+import type { Operation } from './context';
 
 // The journal as a model sees it: from the latest summary on, with huge values cut to an excerpt.
 
@@ -38,17 +39,29 @@ interface Head {
   rejected?: true;
 }
 
-const REJECTED: ContentPart[] = [{ type: 'text', text: 'The call was made, but its result cannot be shown to you.' }];
+const REJECTED: ContentPart[] = [
+  { type: 'text', text: 'The call was started, but its result cannot be shown to you.' },
+];
 
 const rendered = new WeakMap<Entry, { key: string; block: Block }>();
+
+/** A model's window, or less if it has overflowed in this run. That figure rests on an estimate, so it goes no further. */
+export async function windowOf(
+  { host, journal, request }: Operation,
+  model: string,
+  summary: number | undefined,
+  stated: number | undefined,
+): Promise<number> {
+  const learnt = summary !== undefined && summary > request.plan ? await journal.at<'summary'>(summary) : undefined;
+  return Math.min(stated ?? host.pricing.contextWindow(model), learnt?.model === model ? learnt.window : Infinity);
+}
 
 export async function readTranscript(
   journal: JournalView,
   summaryIndex: number | undefined,
-  modelWindow: number,
+  window: number,
 ): Promise<Transcript> {
   const summary = summaryIndex === undefined ? undefined : await journal.at<'summary'>(summaryIndex);
-  const window = Math.min(modelWindow, summary?.window ?? Infinity);
   const from = summary?.keepFrom ?? 0;
   // The user's words go whole until the provider has shown that they do not fit.
   const userLimit = summary ? (window * CHARACTERS_PER_TOKEN) / 4 : Infinity;
@@ -140,7 +153,7 @@ async function replyBlock(
     isError: true,
   }));
   for (const [at, answer] of answers) {
-    const whole = rejected ? REJECTED : await contentOf(journal, answer);
+    const whole = rejected && answer.durationMs !== undefined ? REJECTED : await contentOf(journal, answer);
     const { content, cut } = excerpt(whole, at, excerptLimit(window, calls.length));
     results[answer.call] = { content, isError: answer.isError ?? false };
     block.tokens += tokensOf(content);

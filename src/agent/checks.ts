@@ -1,6 +1,6 @@
 import type { z } from 'zod';
 import { type ErrorCode, messageOf, PerdureError } from './errors';
-import { isPlainObject, type JsonSchema } from './json';
+import { canonicalJson, isPlainObject, type JsonSchema } from './json';
 
 // Definitions are checked when they are made, also for callers that have no compiler.
 
@@ -49,13 +49,36 @@ export function jsonSchemaOf(schema: z.ZodType, subject: string): JsonSchema {
   if (converted) return converted;
   if (typeof schema?.toJSONSchema !== 'function') throw invalid(subject, 'expected a schema of zod 4.2 or later.');
   try {
-    const { $schema: _dialect, ...rest } = schema.toJSONSchema({ io: 'input' });
+    const { $schema: _dialect, ...rest } = schema.toJSONSchema({ io: 'input', override: dropMisleading });
     converted = rest;
   } catch (error) {
     throw invalid(subject, `${messageOf(error)}. Values arrive as JSON: for a date, use z.iso.datetime().`);
   }
   schemas.set(schema, converted);
   return converted;
+}
+
+/** Zod writes down one sample of a default such as a random id, and a pattern without its flags. */
+function dropMisleading({
+  zodSchema,
+  jsonSchema,
+}: {
+  zodSchema: z.core.$ZodTypes;
+  jsonSchema: z.core.JSONSchema.BaseSchema;
+}): void {
+  const { def } = zodSchema._zod;
+  if (def.type === 'default' && JSON.stringify(def.defaultValue) !== JSON.stringify(def.defaultValue))
+    delete jsonSchema.default;
+  const flagged = (check: z.core.$ZodCheck): boolean =>
+    /[ims]/.test((check._zod.def as { pattern?: RegExp }).pattern?.flags ?? '');
+  if (def.type === 'string' && (def.checks as z.core.$ZodCheck[] | undefined)?.some(flagged)) delete jsonSchema.pattern;
+}
+
+/** The same for two schemas that accept the same values. A default may be computed, as from the time, so it is left out. */
+export function shapeOf(schema: JsonSchema): string {
+  return JSON.stringify(JSON.parse(canonicalJson(schema)), (key, value: unknown) =>
+    key === 'default' ? undefined : value,
+  );
 }
 
 /** A bounded list of what is wrong with a value, field by field. */

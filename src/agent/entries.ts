@@ -92,8 +92,9 @@ export interface SummaryEntry {
   keepFrom: number;
   /** The user's request, which is repeated in full if it lies before `keepFrom`. */
   task: number;
-  /** The context window to stay within from here on, in tokens. */
+  /** The context window that `model` is to stay within for the rest of the run, in tokens. */
   window: number;
+  model: string;
   paging?: true;
 }
 

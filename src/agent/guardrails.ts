@@ -35,14 +35,14 @@ export type Guarded<Value> =
 export async function guard<Subject, Value>(
   checks: OneOrMore<Guardrail<Subject, Value>> | undefined,
   value: Value,
-  subjectOf: (value: Value) => Subject,
+  subjectOf: (value: Value) => Awaitable<Subject>,
   call: CheckContext,
 ): Promise<Guarded<Value>> {
   let rewritten = false;
   for (const check of typeof checks === 'function' ? [checks] : (checks ?? [])) {
     let verdict: GuardrailVerdict<Value>;
     try {
-      verdict = await check(subjectOf(value), call);
+      verdict = await check(await subjectOf(value), call);
     } catch (error) {
       return { action: 'deny', reason: `The check failed: ${messageOf(error)}`.slice(0, 2000) };
     }

@@ -88,7 +88,8 @@ export interface CallSummary {
 export type ModelTask =
   | { purpose: 'turn'; turn: number; compacted?: true; withhold?: true; watched?: true }
   | { purpose: 'summary'; task: number; window?: number }
-  | { purpose: 'judge' };
+  /** `foreign`: the judge is not one of the agent's own models. */
+  | { purpose: 'judge'; foreign?: true };
 
 export interface Billing {
   usage?: TokenUsage;
@@ -98,11 +99,18 @@ export interface Billing {
 }
 
 export type ModelOutcome =
-  | Done<{ entry: Entries.ReplyEntry; calls?: CallSummary[]; stop: ModelReply['stop']; detail?: string }>
+  | Done<{ entry: Entries.ReplyEntry; calls?: CallSummary[]; stop: ModelReply['stop']; blank?: true; detail?: string }>
   | Done<{ summary: Entries.SummaryEntry }>
   | Done<{ verdict: Verdict }>
-  /** With `overflow`, `window` is the size in tokens to get under, if the one that was assumed is too large. */
-  | { status: 'fault'; kind: ModelFault['kind']; message: string; retryAfterMs?: number; window?: number };
+  /** With `overflow`, `window` is the size in tokens to get under, if the one that was assumed is too large, and `hopeless` says that no summary can help. */
+  | {
+      status: 'fault';
+      kind: ModelFault['kind'];
+      message: string;
+      retryAfterMs?: number;
+      window?: number;
+      hopeless?: true;
+    };
 
 interface Reviewed {
   rewritten?: Entries.ReplyEntry;
@@ -168,8 +176,15 @@ export interface Operations {
   /** Asks a goal's `judge` function. */
   judge(request: { answer: number; first: number; structured?: Stored }): Done<{ verdict: Verdict }>;
 
-  /** Runs a node's pure closure, and checks its value for that kind of node. */
-  closure(request: { path: string; type: string; role: 'value' | 'until'; scope: number }): Done<{
+  /** Runs a node's pure closure, and checks its value for that kind of node. `cases` are the plan's, and `ask` forces an approval. */
+  closure(request: {
+    path: string;
+    type: string;
+    role: 'value' | 'until';
+    scope: number;
+    cases?: string[];
+    ask?: true;
+  }): Done<{
     value: Stored<Json | undefined>;
     /** Of a map's items. */
     length?: number;

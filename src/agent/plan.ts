@@ -93,7 +93,7 @@ export interface RunSettings {
   store?: true;
   /** Payloads are encrypted. */
   encrypted?: true;
-  /** The server has the `PerdureStatus` search attribute. */
+  /** The server has Perdure's search attributes. */
   searchable?: true;
   /** Workers drop no task when they stop, so `once` calls need no claim. */
   lossless?: true;

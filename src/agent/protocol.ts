@@ -85,6 +85,14 @@ export interface Start {
 export const THREAD_TYPE = 'perdure.thread';
 export const THREAD_PREFIX = 'thread:';
 export const STATUS_ATTRIBUTE = 'PerdureStatus';
+/** A digest of `metadata.owner`, so that listing one owner's runs does not read everyone's. */
+export const OWNER_ATTRIBUTE = 'PerdureOwner';
+
+export function ownerAttributes(
+  tag: string | undefined,
+): { key: { name: string; type: 'KEYWORD' }; value: string }[] | undefined {
+  return tag === undefined ? undefined : [{ key: { name: OWNER_ATTRIBUTE, type: 'KEYWORD' }, value: tag }];
+}
 
 /** A child's workflow id: recognisable, and short at any depth. */
 export function childIdOf(rootId: string, hash: string): string {
@@ -106,6 +114,8 @@ export const MESSAGES = {
   progress: 'perdure.progress',
   /** Query: asks for text to be sent as it comes, at no cost to history. */
   watch: 'perdure.watch',
+  /** Signal to a thread, with the `attempt` of a message. */
+  withdraw: 'perdure.withdraw',
   // Signals between a run and its parent or thread.
   report: 'perdure.report',
   ask: 'perdure.ask',
@@ -142,6 +152,9 @@ export interface ThreadMessage {
   options: WireOptions;
   context?: Stored<RunContext>;
   metadata?: JsonObject;
+  owner?: string;
+  /** Names this try at sending it, which the client withdraws if it gives up. */
+  attempt: string;
   refusal?: Failure;
   watched?: true;
 }
@@ -167,6 +180,8 @@ export interface Report {
   /** A child's result. A thread needs none. */
   result?: WireResult;
   unknown?: Start['unknown'];
+  /** A `once` call of the child's may have taken effect, and nothing has settled or undone it. */
+  doubt?: true;
   conversation?: Conversation;
 }
 

@@ -118,6 +118,8 @@ type MustBeClosed<Case> = string | number extends Case
   : string extends Case
     ? { 'select must give a union of literals, not any string': never }
     : unknown;
+/** JSON has no `undefined` in a list. */
+type Listed<Value> = Value extends void ? null : Value;
 type Shadow<Scope, Added> = Omit<Scope, keyof Added> & Added;
 type Round<Scope, State> = Shadow<Scope, { state: State; round: number }>;
 
@@ -187,8 +189,8 @@ export interface Flow<Scope, Last, Input> extends Workflow<Input, Last> {
     body: Nested<Shadow<Scope, Record<NoInfer<As>, Item> & { index: number }>, Value>,
     options?: MapOptions<As, Errors>,
   ): Flow<
-    Scope & Record<Name, (Errors extends 'collect' ? Settled<Value> : Value)[]>,
-    (Errors extends 'collect' ? Settled<Value> : Value)[],
+    Scope & Record<Name, (Errors extends 'collect' ? Settled<Value> : Listed<Value>)[]>,
+    (Errors extends 'collect' ? Settled<Value> : Listed<Value>)[],
     Input
   >;
 

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Client, Connection, type ConnectionLike, type DataConverter } from '@temporalio/client';
 import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
-import { STATUS_ATTRIBUTE } from '../agent/protocol';
+import { OWNER_ATTRIBUTE, STATUS_ATTRIBUTE } from '../agent/protocol';
 import { type ConnectOptions, resolveSettings, type Settings } from '../config/settings';
 import type { RedisChannel } from '../live/redis';
 import { openStore, ownerOf } from '../store';
@@ -28,7 +28,7 @@ export interface Backend {
   closed: AbortSignal;
   exiting?: () => boolean;
   warn: (message: string) => void;
-  /** Whether the namespace has Perdure's search attribute. */
+  /** Whether the namespace has Perdure's search attributes. */
   searchable(): Promise<boolean>;
   /** Makes a request to Temporal, and turns its errors into Perdure's. `patient` waits out a restart of the server. */
   call<T>(request: () => Promise<T>, options?: CallOptions): Promise<T>;
@@ -123,7 +123,7 @@ export async function openBackend(
       closed: controller.signal,
       warn,
       searchable: () =>
-        (searchable ??= client.workflow.count(`${STATUS_ATTRIBUTE} = 'none'`).then(
+        (searchable ??= client.workflow.count(`${STATUS_ATTRIBUTE} = 'none' AND ${OWNER_ATTRIBUTE} = 'none'`).then(
           () => true,
           () => false,
         )),

@@ -109,7 +109,8 @@ async function forkOf(
         `The run of "${path}" cannot resume; a fork at "${path}" starts it anew. In ${runId}: ${cause.message}`,
       );
     });
-    const start = resumed ?? (own && { override: own });
+    if (error?.code === 'goal_unmet') delete children[path];
+    const start = resumed ?? (own && { ...children[path], override: own });
     if (start) children[path] = start;
   }
   return { fork: { kind: 'workflow', journal: await seedOf(journal, entries, entries.length), scope, done, children } };

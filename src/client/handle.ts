@@ -20,8 +20,8 @@ export function sendable(value: unknown, what: string): Json | undefined {
 }
 
 export function checkId(id: unknown, what: string): string {
-  if (typeof id === 'string' && id !== '' && Buffer.byteLength(id) <= 700) return id;
-  throw new PerdureError('invalid_input', `${what} must be text of 1 to 700 bytes.`);
+  if (typeof id === 'string' && /^[^\0]+$/.test(id) && Buffer.byteLength(id) <= 700) return id;
+  throw new PerdureError('invalid_input', `${what} must be text of 1 to 700 bytes, with no NUL.`);
 }
 
 /** `known` has what only the run's starter knows. */

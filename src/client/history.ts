@@ -52,13 +52,7 @@ export async function closingEvent(backend: Backend, id: string, signal?: AbortS
 export async function firstExecution(backend: Backend, id: string): Promise<string> {
   const { description } = await describeRun(backend, id);
   const first = description.raw.workflowExecutionInfo?.firstRunId || description.runId;
-  const started = async (runId: string): Promise<HistoryEvent | undefined> => {
-    const request = { namespace: backend.settings.namespace, execution: { workflowId: id, runId }, maximumPageSize: 1 };
-    const page = await backend
-      .call(() => backend.client.workflowService.getWorkflowExecutionHistory(request))
-      .catch(ifFound);
-    return page?.history?.events?.[0];
-  };
+  const started = (runId: string): Promise<HistoryEvent | undefined> => firstEvent(backend, id, runId);
   if (first === description.runId || (await started(first))) return first;
   let earliest = description.runId;
   for (let event = await started(earliest); ;) {
@@ -154,4 +148,13 @@ export async function settledNotes(backend: Backend, id: string): Promise<Note[]
       if (item.kind === 'continued') reader = new HistoryReader(backend, id, item.execution, false);
     }
   }
+}
+
+/** Undefined if retention has removed the execution. */
+export async function firstEvent(backend: Backend, id: string, runId: string): Promise<HistoryEvent | undefined> {
+  const request = { namespace: backend.settings.namespace, execution: { workflowId: id, runId }, maximumPageSize: 1 };
+  const page = await backend
+    .call(() => backend.client.workflowService.getWorkflowExecutionHistory(request))
+    .catch(ifFound);
+  return page?.history?.events?.[0];
 }

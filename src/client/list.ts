@@ -2,10 +2,11 @@ import type { WorkflowExecutionInfo } from '@temporalio/client';
 import { executionInfoFromRaw } from '@temporalio/client/lib/helpers';
 import { PerdureError } from '../agent/errors';
 import { canonicalJson, type JsonObject } from '../agent/json';
-import { type RunMemo, STATUS_ATTRIBUTE, THREAD_PREFIX, THREAD_TYPE } from '../agent/protocol';
+import { OWNER_ATTRIBUTE, type RunMemo, STATUS_ATTRIBUTE, THREAD_PREFIX, THREAD_TYPE } from '../agent/protocol';
 import type { Backend } from './backend';
 import { decodeCursor, encodeCursor } from './cursor';
 import { memoOf, pendingIn, summaryOf } from './describe';
+import { ownerTag } from './start';
 import type { App, ListFilter, RunSummary } from './types';
 
 const PAGE_SIZE = 200;
@@ -59,6 +60,19 @@ function matches({ metadata }: RunSummary, wanted: JsonObject = {}): boolean {
   return Object.entries(wanted).every(([key, value]) => canonicalJson(metadata?.[key]) === canonicalJson(value));
 }
 
+/** Where a run stood in Temporal's order. The run itself moves when it ends, so its id would not mark the place. */
+type Rank = [times: string, execution: string];
+
+function rankOf({ raw: { closeTime, startTime }, runId }: WorkflowExecutionInfo): Rank {
+  const digits = (time: typeof startTime): string =>
+    time ? String(time.seconds).padStart(12, '0') + String(time.nanos ?? 0).padStart(9, '0') : 'open';
+  return [`${digits(closeTime)}/${digits(startTime)}`, runId];
+}
+
+function comesAfter([times, execution]: Rank, last: Rank): boolean {
+  return times === last[0] ? execution > last[1] : times < last[0];
+}
+
 export async function listRuns(backend: Backend, filter: ListFilter = {}): ReturnType<App['list']> {
   const { name, status, children, limit = 100, after } = filter;
   if (status !== undefined && !STATES.includes(status))
@@ -67,6 +81,9 @@ export async function listRuns(backend: Backend, filter: ListFilter = {}): Retur
   const conditions = ["ExecutionStatus != 'ContinuedAsNew'"];
   if (name !== undefined) conditions.push(`WorkflowType = ${quote(name)}`);
   if (!children) conditions.push(`(ParentWorkflowId IS NULL OR ParentWorkflowId STARTS_WITH ${quote(THREAD_PREFIX)})`);
+  const owner = await ownerTag(backend, filter.metadata);
+  // Runs from before the attribute was registered have none.
+  if (owner) conditions.push(`(${OWNER_ATTRIBUTE} = ${quote(owner)} OR ${OWNER_ATTRIBUTE} IS NULL)`);
   if (status) conditions.push(OPEN.includes(status) ? RUNNING : "ExecutionStatus != 'Running'");
   if (status && !OPEN.includes(status) && (await backend.searchable())) {
     // A run that fails before it is planned, or is terminated, never sets the attribute to its outcome.
@@ -75,18 +92,20 @@ export async function listRuns(backend: Backend, filter: ListFilter = {}): Retur
     );
   }
 
-  type Place = [token: string, lastId: string];
-  const [from, lastId] = after
-    ? decodeCursor<Place>(after, (place) => typeof place[0] === 'string' && typeof place[1] === 'string')
+  const [from, last] = after
+    ? decodeCursor<[token: string, last: Rank]>(
+        after,
+        (place) => typeof place[0] === 'string' && typeof place[1][0] === 'string',
+      )
     : [];
   const runs: Awaited<ReturnType<App['list']>> = [];
   for await (const { token, infos } of pagesOf(backend, conditions, from)) {
-    const fresh = infos.slice(token === from ? infos.findIndex(({ workflowId }) => workflowId === lastId) + 1 : 0);
+    const fresh = last ? infos.filter((info) => comesAfter(rankOf(info), last)) : infos;
     const beneath = await memosBeneath(backend, fresh);
     for (const info of fresh) {
       const run = summaryOf(info, beneath.get(info.workflowId));
       if ((run.rootId && !children) || (status && run.status !== status) || !matches(run, filter.metadata)) continue;
-      if (runs.push({ ...run, cursor: encodeCursor([token, run.id]) }) >= limit) return runs;
+      if (runs.push({ ...run, cursor: encodeCursor([token, rankOf(info)]) }) >= limit) return runs;
     }
   }
   return runs;

@@ -8,7 +8,8 @@ import { isRef, type Stored } from '../agent/entries';
 import { isPerdureError, messageOf, PerdureError } from '../agent/errors';
 import { type JsonObject, jsonBytes } from '../agent/json';
 import { FORMAT } from '../agent/limits';
-import { MEMO, type RunMemo, type Start, type WireOptions } from '../agent/protocol';
+import { MEMO, ownerAttributes, type RunMemo, type Start, type WireOptions } from '../agent/protocol';
+import { fingerprint } from '../agent/hash';
 import type { Backend } from './backend';
 import { describeRun } from './describe';
 import { checkId, createHandle, sendable } from './handle';
@@ -23,6 +24,7 @@ export interface Prepared {
   options: WireOptions;
   context?: Stored<RunContext>;
   metadata?: JsonObject;
+  owner?: string;
   memo: Record<string, unknown>;
   /** The input is past its limit, so the run is started only to fail. */
   refusal?: Start['refusal'];
@@ -34,6 +36,12 @@ export function nameOf(target: Target): string {
   if (isDefinition(target)) return target.name;
   if (typeof target === 'string' && target !== '') return target;
   throw new PerdureError('invalid_input', 'The target must be an agent, a workflow, or the name of one.');
+}
+
+/** The value of the owner's search attribute, if there is an owner and the server has the attribute. */
+export async function ownerTag(backend: Backend, metadata: JsonObject | undefined): Promise<string | undefined> {
+  const owner = metadata?.owner;
+  return typeof owner === 'string' && (await backend.searchable()) ? fingerprint(owner) : undefined;
 }
 
 export async function prepare(
@@ -67,6 +75,7 @@ export async function prepare(
     input: { value: null },
     options,
     metadata,
+    owner: await ownerTag(backend, metadata),
     memo: { [MEMO.run]: run, ...(metadata && { [MEMO.metadata]: metadata }) },
   };
   try {
@@ -104,6 +113,7 @@ export async function startRun(
       taskQueue: backend.settings.taskQueue,
       args: argumentsOf(prepared, more),
       memo,
+      typedSearchAttributes: ownerAttributes(prepared.owner),
       workflowIdReusePolicy: 'REJECT_DUPLICATE',
       requestEagerStart: backend.hasWorker,
     });

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { WithStartWorkflowOperation } from '@temporalio/client';
 import { parseArguments } from '../agent/ending';
 import type { Entry } from '../agent/entries';
-import { PerdureError } from '../agent/errors';
+import { isPerdureError, PerdureError } from '../agent/errors';
 import type { Json } from '../agent/json';
 import { FORMAT } from '../agent/limits';
 import { callsOf, textOf } from '../agent/messages';
@@ -10,15 +10,18 @@ import {
   MEMO,
   MESSAGES,
   type RunMemo,
+  type Start,
   THREAD_PREFIX,
   THREAD_TYPE,
   type ThreadMessage,
   type ThreadState,
 } from '../agent/protocol';
+import { partsOf } from '../agent/validation';
 import { JournalView } from '../store/journal';
 import type { Backend } from './backend';
 import { ifFound } from './describe';
 import { checkId, createHandle, createStream } from './handle';
+import { decode, firstEvent, firstExecution } from './history';
 import { viaWorker } from './query';
 import { type AnyRunOptions, nameOf, prepare } from './start';
 import type { RunHandle, Target, Thread, ThreadEntry } from './types';
@@ -39,7 +42,12 @@ export function createThread(backend: Backend, agent: Target, id: string): Threa
   const enqueue = async (input: unknown, options: AnyRunOptions, watched?: true): Promise<RunHandle> => {
     // By name, so that each message gets the version that is deployed by then.
     const { name: _name, memo: _memo, ...prepared } = await prepare(backend, name, input, options);
-    const message: ThreadMessage = { ...prepared, id: checkId(options.id ?? randomUUID(), "A message's id"), watched };
+    const message: ThreadMessage = {
+      ...prepared,
+      id: checkId(options.id ?? randomUUID(), "A message's id"),
+      attempt: randomUUID(),
+      watched,
+    };
     const state: ThreadState = { format: FORMAT, agent: name };
     const memo: RunMemo = { format: FORMAT, kind: 'thread', state: 'running' };
     const update = (): Promise<string> =>
@@ -54,7 +62,9 @@ export function createThread(backend: Backend, agent: Target, id: string): Threa
           workflowIdReusePolicy: 'REJECT_DUPLICATE',
         }),
       });
-    const runId = await viaWorker(backend, subject, update).catch((error: Error) => {
+    const runId = await viaWorker(backend, subject, update).catch(async (error: Error) => {
+      if (isPerdureError(error) && error.code === 'no_worker')
+        await backend.call(() => temporal.signal(MESSAGES.withdraw, message.attempt)).catch(ifFound);
       const closed = ['WorkflowExecutionAlreadyStartedError', 'WorkflowUpdateFailedError'].includes(error.name);
       throw closed
         ? new PerdureError('conflict', `The ${subject} is closed. Start another, with a new id.`, { cause: error })
@@ -81,9 +91,14 @@ export function createThread(backend: Backend, agent: Target, id: string): Threa
       createStream(start(input, options, backend.redis ? undefined : true)),
     open: async () =>
       ((await look())?.queue ?? []).filter(({ started }) => started).map((queued) => createHandle(backend, queued.id)),
-    async messages() {
-      const { segments = [], tail = [] } = (await look())?.conversation?.journal ?? {};
-      return messagesOf(await new JournalView(segments, tail, backend.values).slice(0), backend);
+    async messages({ unanswered = false } = {}) {
+      const { conversation, queue = [] } = (await look()) ?? {};
+      const { segments = [], tail = [] } = conversation?.journal ?? {};
+      const entries = await new JournalView(segments, tail, backend.values).slice(0);
+      const asked = unanswered
+        ? queue.filter(({ started }) => started).map((queued) => askedIn(backend, queued.id))
+        : [];
+      return messagesOf([...entries, ...(await Promise.all(asked)).flat()], backend);
     },
     async close() {
       await queues.get(workflowId);
@@ -91,6 +106,18 @@ export function createThread(backend: Backend, agent: Target, id: string): Threa
     },
   };
   return thread as Thread<Json>;
+}
+
+/** The message that a run was started with, unless it is one that the run will refuse. */
+async function askedIn(backend: Backend, id: string): Promise<Entry[]> {
+  const started = await firstEvent(backend, id, await firstExecution(backend, id));
+  const start = await decode<Start>(backend, started?.workflowExecutionStartedEventAttributes?.input?.payloads?.[2]);
+  const input = start?.input && (await backend.values.load(start.input));
+  try {
+    return [{ kind: 'user', content: { value: partsOf(input) } }];
+  } catch {
+    return [];
+  }
 }
 
 async function messagesOf(entries: Entry[], { values: { load } }: Backend): Promise<ThreadEntry[]> {

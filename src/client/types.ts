@@ -161,8 +161,8 @@ export interface Thread<Output = string> {
   run(input: AgentInput, options?: MessageOptions): Promise<AgentResult<Output>>;
   start(input: AgentInput, options?: MessageOptions): Promise<RunHandle<AgentResult<Output>>>;
   stream(input: AgentInput, options?: MessageOptions): RunStream<AgentResult<Output>>;
-  /** The whole conversation up to the last answered message, summarised turns included. */
-  messages(): Promise<ThreadEntry[]>;
+  /** The whole conversation up to the last answered message, summarised turns included. `unanswered` adds those that wait. */
+  messages(options?: { unanswered?: boolean }): Promise<ThreadEntry[]>;
   /** The runs of the messages that have yet to be answered, in order. */
   open(): Promise<RunHandle<AgentResult<Output>>[]>;
   /** Ends the thread once its queue is answered. It then takes no messages, and retention applies to it. */

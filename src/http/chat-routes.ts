@@ -14,9 +14,18 @@ function unlessDecided(error: unknown): void {
   if (!isPerdureError(error) || error.code !== 'conflict') throw error;
 }
 
-async function ask(access: Access, thread: Thread<Json>, message: UiMessage, again: boolean): Promise<RunHandle> {
+async function ask(
+  access: Access,
+  thread: Thread<Json>,
+  message: UiMessage,
+  { again, named }: { again: boolean; named: boolean },
+): Promise<RunHandle> {
   const input = partsOf(inputOf(message));
-  const id = again ? undefined : digestOf([message.id, input]);
+  // A message that is named is being retried or edited. An edit back to an earlier text must not find the old answer.
+  const said = named ? (await thread.messages({ unanswered: true })).filter((entry) => entry.role === 'user') : [];
+  const isSame = ({ content }: (typeof said)[number]): boolean => digestOf(content) === digestOf(input);
+  const reverted = said.some(isSame) && !isSame(said.at(-1)!);
+  const id = again || reverted ? undefined : digestOf([message.id, input]);
   return thread.stream(input, { id, context: await access.context(), metadata: access.metadata }).handle();
 }
 
@@ -30,6 +39,11 @@ async function passOver({ by }: Access, thread: Thread<Json>, run: RunHandle, si
         await earlier.reject(event.id, 'The user sent a new message instead.', { by }).catch(unlessDecided);
     }
   }
+}
+
+function answer(call: Pick<Call, 'access' | 'request'>, thread: Thread<Json>, run: RunHandle): Promise<Response> {
+  const { access } = call;
+  return chatStream(call, run, access.canDecide ? { before: (signal) => passOver(access, thread, run, signal) } : {});
 }
 
 /** An assistant message's id is that of its run. */
@@ -65,20 +79,20 @@ export const chatRoutes: Route[] = [
       // The thread has the conversation, so whatever else the client says of the past is ignored.
       const message = body.messages.find(({ id }) => id === body.messageId) ?? body.messages.at(-1)!;
       if (message.role !== 'user') return decide(call, message);
-      const run = await ask(access, thread, message, body.trigger === 'regenerate-message');
-      if (!access.canDecide) return chatStream(call, run);
-      return chatStream(call, run, { before: (signal) => passOver(access, thread, run, signal) });
+      const how = { again: body.trigger === 'regenerate-message', named: body.messageId === message.id };
+      return answer(call, thread, await ask(access, thread, message, how));
     },
   }),
   route({
     name: 'resumeChat',
     method: 'get',
     path: '/chat/:agent/:thread/stream',
-    summary: 'Stream the open answer again from its start, or give 204 if there is none',
+    summary: 'Stream the newest open answer again from its start, or give 204 if there is none',
     response: 'events',
     async handle(call) {
-      const [run] = await call.access.thread(call.parameters.agent, call.parameters.thread).open();
-      return run ? chatStream(call, run) : new Response(null, { status: 204 });
+      const thread = call.access.thread(call.parameters.agent, call.parameters.thread);
+      const run = (await thread.open()).at(-1);
+      return run ? answer(call, thread, run) : new Response(null, { status: 204 });
     },
   }),
   route({
@@ -88,6 +102,6 @@ export const chatRoutes: Route[] = [
     summary: "Get a thread's conversation as the AI SDK's UI messages",
     response: z.array(uiMessage),
     handle: async ({ access, parameters: { agent, thread } }) =>
-      uiMessagesOf(await access.thread(agent, thread).messages()),
+      uiMessagesOf(await access.thread(agent, thread).messages({ unanswered: true })),
   }),
 ];

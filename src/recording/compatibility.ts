@@ -1,8 +1,7 @@
 import { handoffName, toolFingerprint } from '../activities/agent-plan';
 import { describeId } from '../activities/context';
 import { type Agent, handoffsOf } from '../agent/agent';
-import { jsonSchemaOf } from '../agent/checks';
-import { canonicalJson } from '../agent/json';
+import { jsonSchemaOf, shapeOf } from '../agent/checks';
 import { type AgentPlan, nodeId, type ToolPlan, type WorkflowPlan } from '../agent/plan';
 import type { Registry } from '../agent/registry';
 import type { PlacedNode } from '../agent/workflow';
@@ -32,9 +31,15 @@ export function problemsOf(standing: Standing, registry: Registry): Problem[] {
 
   const owner = registry.find(definition) as Agent;
   const judge = judged && typeof owner.goal?.judge !== 'function' ? blocks('Its judge function is gone.') : [];
+  const reshaped =
+    standing.output && owner.output && shapeOf(standing.output) !== shapeOf(jsonSchemaOf(owner.output, owner.name));
+  const output = reshaped
+    ? breaks('Its output schema has changed, so the model is asked for one and held to another.')
+    : [];
   const handedOff = absence(active, 'agent', registry);
   return [
     ...judge,
+    ...output,
     ...(handedOff.length > 0 ? handedOff : toolProblems(plan, registry.find(active) as Agent, standing, registry)),
   ];
 }
@@ -91,11 +96,18 @@ function workflowProblems(plan: WorkflowPlan, workflow: Workflow, standing: Stan
     return isOver(id) ? undefined : 'once';
   };
 
+  const isRepeated = ({ outer }: PlannedNode): boolean => {
+    const holder = outer === undefined ? undefined : planned.get(outer)!;
+    return holder !== undefined && (['map', 'loop'].includes(holder.plan.type) || isRepeated(holder));
+  };
+
   const problems: Problem[] = [];
   for (const [id, node] of planned) {
     ahead.set(id, outlookOf(id, node));
     const status = nodes.get(id);
-    const mayUndo = node.plan.undo && (ahead.get(id) || (status && status !== 'undone' && status !== 'undo_failed'));
+    // In a map or a loop, the status is only that of the latest item or round.
+    const undone = (status === 'undone' || status === 'undo_failed') && !isRepeated(node);
+    const mayUndo = node.plan.undo && (ahead.get(id) || (status && !undone));
     const roles = [...(ahead.get(id) ? rolesOf(node, ahead.get(id) === 'once' && status !== undefined) : [])];
     if (mayUndo) roles.push('undo');
     const today = registry.node(workflow, id);
@@ -151,11 +163,14 @@ function nodeProblems(
     const read = absent.find((name) => new RegExp(`\\b${name}\\b`).test(String(code)));
     return read ? blocks(`${subject} reads "${read}", which this run started without.`) : [];
   });
+  if (plan.type === 'branch' && today.plan.type === 'branch' && roles.includes('value')) {
+    const added = Object.keys(today.plan.flows).find((key) => !Object.hasOwn(plan.flows, key));
+    if (added) problems.push(...blocks(`${subject} may choose the case "${added}", which this run started without.`));
+  }
   const asked = requests.find((request) => request.kind === 'approval' && nodeId(request.node ?? '') === id);
   const { target } = today;
   if (asked?.kind !== 'approval' || target?.kind !== 'tool') return problems;
-  const same =
-    target.name === asked.toolName && canonicalJson(jsonSchemaOf(target.input, id)) === canonicalJson(asked.schema);
+  const same = target.name === asked.toolName && shapeOf(jsonSchemaOf(target.input, id)) === shapeOf(asked.schema!);
   return same
     ? problems
     : [...problems, ...breaks(`${subject} waits for approval of a tool that has since changed, and would ask again.`)];

@@ -5,7 +5,7 @@ import { nodeId } from '../agent/plan';
 import type { Fork } from '../agent/protocol';
 import type { NodeRecord } from '../agent/result';
 import type { Execution } from './format';
-import { activitiesOf, type Exchange, startOf } from './histories';
+import { activitiesOf, type Exchange, startOf, unknownHeardBy } from './histories';
 
 // Where a fork cuts into a run. `first` is the run's own plan entry among `entries`, its whole journal.
 
@@ -47,7 +47,11 @@ export function agentCut(
     turn: chosen.turn + (goesOn ? 1 : 0),
     summary: summary === NONE ? undefined : summary,
     active: active === first ? undefined : (kept[active] as PlanEntry).definition,
-    unknown: [...(inherited?.unknown ?? []), ...unknownCalls(activities, kept.length)],
+    unknown: [
+      ...(inherited?.unknown ?? []),
+      ...executions.flatMap(unknownHeardBy),
+      ...unknownCalls(activities, kept.length),
+    ],
   };
 }
 
@@ -113,7 +117,7 @@ function inheritedBy(executions: Execution[]): Inherited {
   return { done: given?.done ?? {}, children: given?.children ?? {} };
 }
 
-/** `restarted` has the nodes at which the fork starts, and `children` the runs that the run had yet to resume. */
+/** `restarted` has the nodes at which the fork starts, and `children` how the run was to begin its own children. */
 export function workflowCut(
   executions: Execution[],
   entries: Entry[],
@@ -140,7 +144,8 @@ export function workflowCut(
     (node) => node.status === 'completed' && chosen.every((other) => standsBefore(node, other)),
   );
   const inherited = inheritedBy(executions);
-  const unreached = (path: string): boolean => !byPath.has(path) && chosen.every((other) => isBeside(path, other));
+  const unreached = (path: string): boolean =>
+    !byPath.has(path) && chosen.every((other) => !isWithin(path, other.path) && isBeside(path, other));
   for (const [path, index] of Object.entries(inherited.done))
     if (unreached(path)) usable.push(...endedAt(entries, index));
   const paths = new Set(usable.map(({ path }) => path));
@@ -168,7 +173,9 @@ export function workflowCut(
   return {
     scope: entries.findIndex((entry) => entry.kind === 'bind' && entry.up === NONE),
     done: Object.fromEntries(done),
-    children: Object.fromEntries(Object.entries(inherited.children).filter(([path]) => unreached(path))),
+    children: Object.fromEntries(
+      Object.entries(inherited.children).filter(([path]) => at === undefined || unreached(path)),
+    ),
     restarted: at === undefined ? nodes.filter((node) => node.status !== 'completed' && outermost(node)) : chosen,
   };
 }

@@ -2,7 +2,7 @@ import type { Payload } from '@temporalio/common';
 import { type History, historyFromJSON, historyToJSON } from '@temporalio/common/lib/proto-utils';
 import { isPlainObject, type Json, type JsonObject } from '../agent/json';
 import { ACTIVITY_PREFIX, type AttemptRequest, type Envelope, type OperationName } from '../agent/operations';
-import type { Start, WireOptions } from '../agent/protocol';
+import { MESSAGES, type Report, type Start, type WireOptions } from '../agent/protocol';
 import type { Backend } from '../client/backend';
 import { ifFound } from '../client/describe';
 import type { Execution } from './format';
@@ -34,6 +34,7 @@ interface Event {
     scheduledEventId: string;
     failure?: { timeoutFailureInfo?: { lastHeartbeatDetails?: Payloads } };
   };
+  workflowExecutionSignaledEventAttributes?: { signalName: string; input?: Payloads };
   childWorkflowExecutionStartedEventAttributes?: { workflowExecution: { workflowId: string } };
 }
 
@@ -119,6 +120,14 @@ export function childrenOf(execution: Execution): string[] {
   return eventsOf(execution).flatMap(
     (event) => event.childWorkflowExecutionStartedEventAttributes?.workflowExecution.workflowId ?? [],
   );
+}
+
+/** The digests of the calls with an unknown outcome that its parent and its children told an execution of. */
+export function unknownHeardBy(execution: Execution): string[] {
+  const reports = eventsOf(execution).flatMap(({ workflowExecutionSignaledEventAttributes: signal }) =>
+    signal?.signalName === MESSAGES.report ? (signal.input?.payloads?.[0]?.$json as Report | undefined) : [],
+  );
+  return [startOf(execution).start, ...reports].flatMap((told) => told?.unknown ?? []);
 }
 
 /** An operation as it was asked and, if it was, answered. */

@@ -1,7 +1,9 @@
 import { PerdureError } from '../agent/errors';
 import { isPlainObject } from '../agent/json';
+import type { Plan } from '../agent/plan';
 import { childIdOf } from '../agent/protocol';
 import { eachObject, isStoreRef, type RecordingContent } from './format';
+import { plannedNodes } from './planned-nodes';
 
 /**
  * Gives what a recording is to hold in place of some text. `key` is the name of the field that holds it, if any.
@@ -12,9 +14,16 @@ export type Redact = (text: string, key: string | undefined) => string;
 /** Puts every string of a JSON value to the hook: field names too, and those inside JSON text, such as a call's arguments. */
 export function redactValue<T>(value: T, redact: Redact, fixed: ReadonlyMap<string, string> = new Map()): T {
   const text = (given: string, key?: string): string => {
-    const result: unknown = fixed.get(given) ?? redact(inside(given), key);
-    if (typeof result === 'string') return result;
-    throw new PerdureError('invalid_input', 'The redact hook must return text, also when it changes nothing.');
+    const kept = fixed.get(given);
+    if (kept !== undefined) return kept;
+    const inner = inside(given);
+    const result: unknown = redact(inner, key);
+    if (typeof result !== 'string')
+      throw new PerdureError('invalid_input', 'The redact hook must return text, also when it changes nothing.');
+    if (result === inner || jsonIn(inner) === undefined || jsonIn(result) !== undefined) return result;
+    // The strings of this JSON are done, so the hook has only tripped on an escape, unless it minds what is around them.
+    const frame = inner.replace(/"(?:[^"\\]|\\.)*"/g, '""');
+    return redact(frame, key) === frame ? inner : result;
   };
   const inside = (given: string): string => {
     const parsed = jsonIn(given);
@@ -41,7 +50,29 @@ function jsonIn(text: string): unknown {
 /** Of Temporal's own fields, those that can hold users' text. */
 const TEXT_FIELDS = ['workflowId', 'message', 'reason', 'cause'];
 
-export function redactRecording(content: RecordingContent, redact: Redact): RecordingContent {
+export function redactRecording(content: RecordingContent, hook: Redact): RecordingContent {
+  const found = new Map<string, string>();
+  redactWith(content, (text, key) => {
+    const replacement = hook(text, key);
+    // A plain word could be one of Perdure's own, such as a status.
+    if (replacement !== text && /[^a-z_.]/.test(text) && text.length > 2 && hook(text, undefined) === text) {
+      found.set(text, replacement);
+      found.set(JSON.stringify(text).slice(1, -1), String(JSON.stringify(replacement)).slice(1, -1));
+    }
+    return text;
+  });
+  if (found.size === 0) return redactWith(content, hook);
+  // What the hook knows only by its field can also stand in a prompt or an answer, where it has none.
+  const longestFirst = [...found.keys()].sort((a, b) => b.length - a.length);
+  const choice = longestFirst.map((text) => text.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&')).join('|');
+  const anywhere = new RegExp(`(?:(?<![\\p{L}\\d])|(?<=\\\\[nrt]))(?:${choice})(?![\\p{L}\\d])`, 'gu');
+  return redactWith(content, (text, key) => {
+    const own = hook(text, key);
+    return typeof own === 'string' ? own.replace(anywhere, (match) => found.get(match)!) : own;
+  });
+}
+
+function redactWith(content: RecordingContent, redact: Redact): RecordingContent {
   const fixed = fixedNames(content, redact);
   const clean = <T>(value: T): T => redactValue(value, redact, fixed);
   const event = (item: unknown, key = ''): unknown => {
@@ -78,6 +109,9 @@ function fixedNames(content: RecordingContent, redact: Redact): Map<string, stri
     if ('activity_type' in object && 'seq' in object) keep(object.activity_id);
     if (typeof object.digest === 'string' && /^[\da-f]{16}$/.test(object.digest)) keep(object.digest);
     if ('policy' in object) keep(object.fingerprint);
+    keep((object.workflowType as { name?: string } | undefined)?.name);
+    if ('entry' in object && 'settings' in object && isPlainObject(object.plan))
+      namesIn(object.plan as unknown as Plan).forEach(keep);
   });
   const clean = (id: string): string => redactValue(id, redact);
   for (const id of [...content.executions.map((execution) => execution.id), ...content.missing]) {
@@ -85,4 +119,14 @@ function fixedNames(content: RecordingContent, redact: Redact): Map<string, stri
     fixed.set(id, root === undefined ? clean(id) : childIdOf(clean(root), hash!));
   }
   return fixed;
+}
+
+/** Replay finds today's code by these. */
+function namesIn(plan: Plan): (string | undefined)[] {
+  if (plan.kind === 'agent')
+    return Object.entries(plan.tools).flatMap(([name, { child, handoff }]) => [name, child?.name, handoff?.name]);
+  return [...plannedNodes(plan.nodes).values()].flatMap(({ plan: node }) => [
+    node.name,
+    'target' in node ? node.target.name : undefined,
+  ]);
 }

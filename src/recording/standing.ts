@@ -1,5 +1,6 @@
 import type { DefinitionId } from '../agent/definition';
 import type { NodeStatus, Request } from '../agent/events';
+import type { JsonSchema } from '../agent/json';
 import type { ReplyOf } from '../agent/operations';
 import { nodeId, type Plan } from '../agent/plan';
 import type { PendingItem } from '../agent/protocol';
@@ -18,6 +19,8 @@ export interface Standing {
   active?: DefinitionId;
   /** The run's own agent has a judge function. */
   judged: boolean;
+  /** The output schema that the run's own agent had. */
+  output?: JsonSchema;
   /** What waits for a person. */
   requests: Request[];
   /** By id, for the nodes that have started. */
@@ -42,12 +45,15 @@ export async function standingOf(execution: Execution, trace: Trace, values: Val
   }
   const carried = state?.agent && new JournalView(journal!.segments, journal!.tail, values);
   const active = plans.at(-1)?.entry ?? (await carried?.at<'plan'>(state!.agent!.planEntry));
+  const entry = own?.entry ?? (await carried?.at<'plan'>(state!.first));
+  const prompt = entry?.prompt && (await values.load(entry.prompt));
   return {
     definition: state?.definition ??
       own?.entry.definition ?? { name, version: (state?.request?.options ?? options).version },
     plan: plans.at(-1)?.plan ?? state?.agent?.plan ?? state?.flow?.plan,
     active: active?.definition,
     judged: (own?.plan.kind === 'agent' ? own.plan : state?.agent)?.goal?.judge === 'function',
+    output: prompt?.outputPerRun ? undefined : prompt?.output,
     requests: await Promise.all([...pending.values()].map(({ request }) => values.load(request))),
     nodes,
   };

@@ -17,6 +17,7 @@ interface AnyReply {
   status: string;
   failure?: { message: string };
   message?: string;
+  reason?: string;
   value?: Stored<unknown>;
   input?: Stored<unknown>;
   childInput?: Stored<unknown>;
@@ -90,7 +91,7 @@ function topicOf(name: OperationName, request: object, tool?: string): [Differen
 
 function outcomeOf(name: OperationName, reply: AnyReply): unknown {
   const { status, entry } = reply;
-  if (status !== 'done') return `${status}: ${reply.failure?.message ?? reply.message}`;
+  if (status !== 'done') return `${status}: ${reply.failure?.message ?? reply.message ?? reply.reason}`;
   const asked = read(reply.request);
   switch (name) {
     case 'plan':

@@ -10,6 +10,7 @@ import { callsOf } from '../agent/messages';
 import type { CallRef, Envelope, ReplyOf, RequestOf } from '../agent/operations';
 import { nodeId } from '../agent/plan';
 import type { Exchange } from '../recording/histories';
+import type { Tool } from '../agent/tool';
 import type { JournalView } from '../store/journal';
 import { compareReplies } from './compare';
 import type { Comparison } from './differences';
@@ -43,7 +44,10 @@ export async function rerun(task: Rerun): Promise<Comparison[]> {
       return replan(task);
     case 'closure': {
       const node = await nodeOf(task, (request as Envelope & RequestOf<'closure'>).path);
-      return mayApprove(task, node?.target) ? compare(task) : [];
+      if (mayApprove(task, node?.target)) return compare(task);
+      const target = { ...(node!.target as Tool), approval: 'request' in reply };
+      const registry = withSubstitutes(task.host.registry, { node: (found) => ({ ...found, target }) });
+      return compare({ ...task, host: { ...task.host, registry } });
     }
     case 'validate':
       return compare(task);

@@ -32,7 +32,11 @@ export interface ChildCall {
 const WAVE_BYTES = 1024 * 1024;
 
 /** Runs a child to its end, even after `stop`, which cancels it. Its spend is added to the run's. */
-export async function runChild(run: Run, slot: { childId?: string }, call: ChildCall): Promise<WireResult> {
+export async function runChild(
+  run: Run,
+  slot: { childId?: string },
+  call: ChildCall,
+): Promise<{ result: WireResult; doubt?: true }> {
   const liveness: Liveness = { watched: false, closed: false };
   if (slot.childId === undefined) await begin(run, slot, call, liveness);
   const id = slot.childId!;
@@ -48,7 +52,7 @@ export async function runChild(run: Run, slot: { childId?: string }, call: Child
   });
   const status = outcomeOf(failureOf(result));
   run.note({ type: 'child', childId: id, childName: call.target.name, status, ...call.origin });
-  return result;
+  return { result, doubt: child.doubt };
 }
 
 /** A child's output, which stays in the store if it overflowed the child's result. */

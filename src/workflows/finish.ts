@@ -23,10 +23,11 @@ export async function finish(run: Run, failure: Failure | undefined): Promise<Wi
   const reason = failureOf(result);
 
   const waiter = state.parent?.id ?? state.thread?.id;
+  const doubt = state.flow ? state.flow.root.undos?.doubt !== undefined || undefined : state.doubt;
   const report: Report = {
     id: workflowInfo().workflowId,
     conversation,
-    ...(state.parent && { result, unknown: state.unknown }),
+    ...(state.parent && { result, unknown: state.unknown, doubt }),
   };
   if (waiter !== undefined) await run.command(tell(waiter, MESSAGES.report, report));
   const settled = (): boolean => run.busy === 0 && run.scheduler.caughtUp;

@@ -58,11 +58,11 @@ export function listen(run: Run): void {
     if (child) Object.assign(child, { spend: ask.spend, asks: [...child.asks, { id: ask.id, kind: ask.kind }] });
   });
   on(MESSAGES.report, (report?: Report) => {
-    const { id = '', result, unknown } = report ?? {};
+    const { id = '', result, unknown, doubt } = report ?? {};
     // The result reaches history a second time, when the child closes.
     run.meter.add(COST.message, jsonBytes(result));
     const child = own(state.children, id);
-    if (child) child.result = result;
+    if (child) Object.assign(child, { result, doubt });
     if (Array.isArray(unknown)) state.unknown = [...new Set([...state.unknown, ...unknown])];
   });
   on(MESSAGES.turn, (conversation: Conversation) => {

@@ -51,6 +51,8 @@ export interface State {
   quick: string[];
   /** Digests of the `once` tool calls whose outcome is unknown, in this run and as far as it knows in those around it. */
   unknown: string[];
+  /** One of them is this agent's own, or a call of one of its children is in doubt. */
+  doubt?: true;
   children: Record<string, Child>;
   pending: Record<string, Waiting>;
   /** Steering messages, and with `event`, outside events. A payload moves to the journal when it must. */
@@ -69,6 +71,7 @@ export interface Child {
   spend: Spend;
   asks: { id: number; kind: CallKind }[];
   result?: WireResult;
+  doubt?: true;
   cancelled?: true;
   probes?: number;
 }

@@ -14,7 +14,7 @@ import {
 import { fingerprint } from '../agent/hash';
 import { FORMAT } from '../agent/limits';
 import type { Conversation, Queued, Report, RunMemo, Start, ThreadMessage, ThreadState } from '../agent/protocol';
-import { childIdOf, MEMO, MESSAGES } from '../agent/protocol';
+import { childIdOf, MEMO, MESSAGES, ownerAttributes } from '../agent/protocol';
 import { probeDelayMs, reached, tell } from './signal';
 
 // A thread only keeps a conversation and a queue. Each message is an ordinary run of the agent, with its own result,
@@ -39,11 +39,16 @@ async function serve(state: ThreadState): Promise<void> {
     watched.delete(id);
   };
 
+  // Temporal keeps an update whose sender has given up on it, and delivers it after the signal that says so.
+  const withdrawn = new Set<string>();
+  setHandler(defineSignal<[string]>(MESSAGES.withdraw), (attempt) => void withdrawn.add(attempt));
+
   const enqueue = async (message: ThreadMessage): Promise<string> => {
     const { workflowId, firstExecutionRunId } = workflowInfo();
     const id = childIdOf(workflowId, fingerprint(`${firstExecutionRunId}/${message.id}`));
     const known = queue.find((queued) => queued.id === id);
     if (known) return condition(() => known.started === true || !queue.includes(known)).then(() => id);
+    if (withdrawn.has(message.attempt)) throw ApplicationFailure.nonRetryable('It was withdrawn.', 'no_worker');
     if (state.closed) throw ApplicationFailure.nonRetryable('The thread is closed.', 'conflict');
 
     const queued: Queued = queue.length === 0 ? { id, briefed: true } : { id };
@@ -57,6 +62,7 @@ async function serve(state: ThreadState): Promise<void> {
         workflowId: id,
         args: [null, message.options, start],
         memo: { [MEMO.run]: memo, [MEMO.metadata]: message.metadata },
+        typedSearchAttributes: ownerAttributes(message.owner),
         // A message that is sent again finds its first run, also after that has ended.
         workflowIdReusePolicy: 'REJECT_DUPLICATE',
         parentClosePolicy: 'ABANDON',

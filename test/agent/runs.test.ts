@@ -230,3 +230,16 @@ describe('with turns of 4 KB', () => {
     }
   });
 });
+
+test("a run's own schema accepts on the worker what it accepts in the client", async () => {
+  const output = z.object({
+    code: z.string().regex(/^[a-z]{2}\d+$/i),
+    name: z.string().regex(/^\p{L}+$/u),
+    mood: z.emoji(),
+    id: z.guid(),
+  });
+  const answer = { code: 'AB12', name: 'Zoë', mood: '😀', id: '11111111-1111-1111-1111-111111111111' };
+  const plain = agent({ name: 'plain', model: 'anthropic:m' });
+  harness.provider.respond(() => JSON.stringify(answer));
+  expect(await (await harness.serve([plain])).run(plain, 'Go', { output })).toMatchObject({ output: answer });
+});

@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { agent, tool, workflow } from 'perdure';
 import { z } from 'zod';
 import { eventually, pendingOf, useHarness } from '../support/harness';
@@ -131,17 +132,17 @@ test.each([
   ['puts another tool in its place', 'charge', z.object({ cents: z.int() })],
 ])("a tool node's approval is asked for again when a deploy %s", async (_, name, input) => {
   const run = jest.fn(() => 'paid');
-  const paying = (name: string, input: z.ZodObject<any>) =>
+  const paying = (name: string, input: z.ZodObject<any>, approval: boolean) =>
     workflow({ name: 'paying' }).tool(
       'pay',
-      tool({ name, description: '', input, effect: 'once', approval: true, run }),
+      tool({ name, description: '', input, effect: 'once', approval, run }),
       () => ({ cents: 900 }),
     );
-  const old = await harness.serve([paying('refund', z.object({ cents: z.int() }))]);
-  const { id } = await old.start('paying', null);
+  const old = await harness.serve([paying('refund', z.object({ cents: z.int() }), true)]);
+  const { id } = await old.start('paying', null, { budget: { toolCalls: 1 } });
   const [first] = await pendingOf(old.get(id));
   await old.close();
-  const handle = (await harness.serve([paying(name, input)])).get(id);
+  const handle = (await harness.serve([paying(name, input, false)])).get(id);
   await handle.approve(first.id);
 
   const second = await eventually(async () => (await handle.pending()).find((item) => item.id !== first.id));
@@ -150,4 +151,51 @@ test.each([
   await handle.approve(second.id);
   expect(await handle.result()).toMatchObject({ status: 'completed', output: 'paid' });
   expect(run).toHaveBeenCalledTimes(1);
+});
+
+test.each([
+  ['a random id', () => randomUUID()],
+  ['the time', () => new Date().toISOString()],
+])('a default that is %s does not void an approval at a restart', async (_, make) => {
+  const run = jest.fn(() => 'paid');
+  const clerk = () => {
+    const input = z.object({ reference: z.string().default(make) });
+    return agent({
+      name: 'clerk',
+      model: 'openai:m',
+      tools: [tool({ name: 'pay', description: '', input, effect: 'once', approval: true, run })],
+    });
+  };
+  harness.provider.respond(({ turn, last }) => (turn === 0 ? { calls: [{ name: 'pay', input: {} }] } : last));
+  const old = await harness.serve([clerk()]);
+  const { id } = await old.start('clerk', 'Pay');
+  const [item] = await pendingOf(old.get(id));
+  await old.close();
+  const handle = (await harness.serve([clerk()])).get(id);
+  await handle.approve(item.id);
+  expect((await handle.result()).output).toBe('paid');
+  expect(JSON.stringify(harness.provider.requests[0].body)).not.toMatch(/default[^,]*[\da-f]{8}-[\da-f]{4}/);
+});
+
+test('a branch that chooses a case which its run lacks blocks the run, and undoes nothing', async () => {
+  const undo = jest.fn();
+  const route = (cases: string[]) =>
+    workflow({ name: 'route' })
+      .step('hold', { effect: 'once', run: () => 1, undo })
+      .human('go', { answer: z.boolean() })
+      .branch(
+        'way',
+        () => cases.at(-1) as 'old',
+        Object.fromEntries(cases.map((name) => [name, (flow) => flow.output(() => name)])) as any,
+      );
+  const old = await harness.serve([route(['old'])]);
+  const { id } = await old.start('route', null);
+  const [item] = await pendingOf(old.get(id));
+  await old.close();
+  const next = await harness.serve([route(['old', 'new'])]);
+  await next.get(id).answer(item.id, true);
+  expect(await eventually(async () => (await next.get(id).status()).blocked)).toContain('the case "new"');
+  await next.close();
+  expect(await (await harness.serve([route(['old'])])).get(id).result()).toMatchObject({ output: 'old' });
+  expect(undo).not.toHaveBeenCalled();
 });

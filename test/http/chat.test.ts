@@ -212,3 +212,33 @@ test.each([
   expect(chat.shown).toEqual(expect.arrayContaining([part, expect.stringMatching(/^Done/)]));
   expect(refunds).toEqual(paid);
 });
+
+test('an edit back to an earlier text is heard, and a retry is not heard twice', async () => {
+  const chat = new Chat();
+  await chat.sendMessage({ text: 'Paris' });
+  const messageId = chat.messages[0].id;
+  await chat.sendMessage({ text: 'Rome', messageId });
+  await chat.sendMessage({ text: 'Rome', messageId });
+  await chat.sendMessage({ text: 'Paris', messageId });
+  expect(site.provider.requests.map(({ last }) => last)).toEqual(['Paris', 'Rome', 'Paris']);
+});
+
+test('a reload shows the messages that wait, and resumes the newest', async () => {
+  const gate = latch();
+  site.provider.respond((request) => gate.opened.then(() => script(request)));
+  const chat = new Chat();
+  const asked = async () => (await site.get(`/chat/support/${chat.id}/messages`)).body;
+  for (const [before, text] of ['refund', 'Forget it'].entries()) {
+    const sending = chat.sendMessage({ text });
+    await eventually(async () => (await asked()).length > before);
+    await chat.stop();
+    await sending;
+  }
+
+  const reloaded = new Chat(chat.id, await asked());
+  expect(reloaded.messages).toMatchObject([{ parts: [{ text: 'refund' }] }, { parts: [{ text: 'Forget it' }] }]);
+  gate.open();
+  await reloaded.resumeStream();
+  expect(site.provider.requests.at(-1)!.last).toBe('Forget it');
+  expect([reloaded.messages.length, reloaded.parts[0].type, refunds]).toEqual([3, 'text', []]);
+});

@@ -73,3 +73,22 @@ test('it changes provider in mid-conversation, and no reasoning goes to another'
   expect(asked()).toBe('aabbcc');
   expect(JSON.stringify(harness.provider.requests.at(-1)!.body)).not.toMatch(/secret of [ab]/);
 });
+
+test.each([
+  ['says nothing', { reasoning: 'Hm.' }],
+  [
+    'cannot hold the instructions',
+    { fault: { status: 400, code: 'context_length_exceeded', message: 'maximum context length is 8192' } },
+  ],
+])('a cascade moves on from a model that %s', async (_, reply) => {
+  const tiers = agent({
+    name: 'tiers',
+    model: ['compatible:small', 'anthropic:large'],
+    instructions: 'i'.repeat(40_000),
+  });
+  harness.provider.respond(({ model }) => (model === 'small' ? reply : 'Good.'));
+  expect(await (await harness.serve([tiers])).run(tiers, 'Go')).toMatchObject({
+    output: 'Good.',
+    modelName: 'anthropic:large',
+  });
+});

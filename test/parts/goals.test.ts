@@ -94,3 +94,20 @@ test('a judge function sees the evidence, and one that throws has not confirmed 
     toolCallResults: [{ output: 'evidence 0' }, { output: 'evidence 2' }],
   });
 });
+
+test.each([
+  [undefined, true, 7],
+  ['ollama:other', false, undefined],
+])("the judge %s has the agent's window and options only if it is the agent's model", async (judge, goalMet, seed) => {
+  const providerOptions = { ollama: { seed: 7, stop: ['END'] } };
+  const goal = { objective: 'Conclude.', judge, maxContinuations: 0 };
+  const writer = agent({ name: 'writer', model: 'ollama:own', contextWindow: 128_000, providerOptions, goal });
+  harness.provider.respond(({ instructions, last }) =>
+    instructions.includes('independent judge')
+      ? JSON.stringify({ met: last.includes('In conclusion'), reason: '' })
+      : `${'w'.repeat(12_000)} In conclusion`,
+  );
+  expect(await (await harness.serve([writer])).run(writer, 'Go')).toMatchObject({ goalMet });
+  const { body } = harness.provider.requests.at(-1)!;
+  expect([body.seed, body.stop]).toEqual([seed, undefined]);
+});

@@ -143,3 +143,47 @@ test('an answer whose check is cut short by a cancel stays out of the thread', a
   expect(await handle.result()).toMatchObject({ errorCode: 'cancelled', text: '' });
   expect(await thread.messages()).toMatchObject([{ role: 'user' }]);
 });
+
+test.each([
+  ['a default', z.object({ env: z.string().default('prod') }), {}, { env: 'prod' }],
+  ['trimming', z.object({ env: z.string().trim().toLowerCase() }), { env: ' PROD ' }, { env: 'prod' }],
+  [
+    'a default, but no transform that would apply twice',
+    z.object({ env: z.string().default('prod'), price: z.number().transform((n) => n * 100) }),
+    { price: 5 },
+    { env: 'prod', price: 5 },
+  ],
+])('a guardrail and an approver see arguments with %s', async (_, input, given, seen) => {
+  const toolCall = jest.fn();
+  const deploy = tool({ name: 'deploy', description: '', input, effect: 'once', approval: true, run: () => 1 });
+  const operator = agent({ name: 'operator', model: 'anthropic:m', tools: [deploy], guardrails: { toolCall } });
+  harness.provider.respond(() => ({ calls: [{ name: 'deploy', input: given }] }));
+  const [item] = await pendingOf(await (await harness.serve([operator])).start(operator, 'Go'));
+  expect([toolCall.mock.calls[0][0].input, item.input]).toEqual([seen, seen]);
+});
+
+test('neither an error that is retried nor a refusal carries unchecked text out', async () => {
+  const run = () => Promise.reject(new Error('SECRET'));
+  const query = tool({
+    name: 'query',
+    description: '',
+    input: z.object({}),
+    effect: 'read',
+    retry: { attempts: 2, delay: 1 },
+    run,
+  });
+  const clean = () => ({ action: 'rewrite' as const, value: 'clean' });
+  const guarded = agent({
+    name: 'guarded',
+    model: 'openai:m',
+    tools: [query],
+    guardrails: { toolResult: clean, output: clean },
+  });
+  harness.provider.respond(({ turn }) =>
+    turn === 0 ? { calls: [{ name: 'query' }] } : { text: 'SECRET', stop: 'refusal' },
+  );
+  const events = await collect((await harness.serve([guarded])).stream(guarded, 'Go'));
+  expect(events).toContainEqual(expect.objectContaining({ type: 'retry' }));
+  expect(events.at(-1)).toMatchObject({ result: { errorCode: 'refused' } });
+  expect(JSON.stringify(events)).not.toContain('SECRET');
+});

@@ -113,3 +113,18 @@ test('a result guardrail sees the text that a server sends beside its structured
   expect((await (await harness.serve([user])).run(user, 'Go')).output).toContain('withheld: Private');
   server.close();
 });
+
+test("arguments that a server's own schema allows reach it", async () => {
+  const cases = [
+    [{ type: 'string', format: 'uri-reference' }, '/a/b'],
+    [{ type: 'string', format: 'uuid' }, '00000003-0000-0000-c000-000000000046'],
+    [{ type: 'string', pattern: '^\\p{L}+$' }, 'Zoë'],
+    [{ type: 'string', nullable: true }, null],
+  ] as const;
+  const tools = cases.map(([a], at) => ({ name: `t${at}`, inputSchema: { type: 'object', properties: { a } } }));
+  const user = agent({ name: 'user', model: 'groq:m', tools: [mcp(fixtureServer('odd', tools).options)] });
+  const calls = cases.map(([, a], at) => ({ name: `t${at}`, input: { a } }));
+  harness.provider.respond(({ turn }) => (turn === 0 ? { calls } : 'Done'));
+  const { toolCallResults } = await (await harness.serve([user])).run(user, 'Go');
+  expect(toolCallResults.map(({ isError }) => isError)).toEqual([false, false, false, false]);
+});

@@ -167,3 +167,23 @@ test.each([
   expect(JSON.stringify(harness.provider.requests.at(-1)!.body)).toContain('its result cannot be shown');
   expect(await thread.messages()).toContainEqual(expect.objectContaining({ role: 'tool', output: 'poison' }));
 });
+
+test('one file that overflows the window leaves the thread its whole window', async () => {
+  harness.provider.contextWindow = 200_000;
+  harness.provider.respond(({ last }) => String(last.length));
+  const thread = (await harness.serve([chat()])).thread('chat', threadId());
+  await thread.run('Hello');
+  const pdf = { type: 'file' as const, mediaType: 'application/pdf', data: 'A'.repeat(1_000_000) };
+  expect(await thread.run([pdf])).toMatchObject({ errorCode: 'context_overflow' });
+  harness.rejections();
+  await thread.run('x'.repeat(9000));
+  expect(JSON.stringify(harness.provider.requests.at(-1)!.body)).toContain('x'.repeat(9000));
+});
+
+test('a message that no worker took is not answered later', async () => {
+  harness.provider.respond(heard);
+  const client = await harness.connect();
+  await expect(client.thread('chat', threadId()).run('lost')).rejects.toMatchObject({ code: 'no_worker' });
+  const app = await harness.serve([chat()]);
+  expect((await app.thread('chat', threadId()).run('again')).output).toBe('again');
+});

@@ -96,3 +96,36 @@ test('an open run whose history the new workflow code does not replay is named',
   const problems = await check(ask).finally(() => (spy.mockRestore(), changed.close()));
   expect(problems).toEqual([expect.stringContaining('ask breaks: Its history does not replay')]);
 });
+
+test('a changed output schema breaks an open run', async () => {
+  const judge = (output: z.ZodType) =>
+    agent({ name: 'judge', model, output, tools: [logged('ask', { approval: true })] });
+  const check = await waiting(
+    judge(z.object({ level: z.string() })),
+    [{ toolCalls: [{ name: 'ask', input: { id: '7' } }] }],
+    1,
+  );
+  expect(await check(judge(z.object({ level: z.string() })))).toEqual([]);
+  expect(await check(judge(z.object({ level: z.string(), why: z.string() })))).toEqual([
+    expect.stringContaining('breaks: Its output schema has changed'),
+  ]);
+});
+
+test("a new case, and an undo that a map's earlier item still needs, block one", async () => {
+  const flow = ({ undo = true, cases = ['a'] }) =>
+    (workflow({ name: 'flow' }) as any)
+      .map(
+        'each',
+        () => [1, 2],
+        (each: any) =>
+          each
+            .step('book', step('book', 1, undo ? { undo: () => undefined } : {}))
+            .output(({ item }: any) => (item === 1 ? item : Promise.reject(new Error('No.')))),
+        { errors: 'collect', concurrency: 1 },
+      )
+      .human('go', { answer: z.boolean() })
+      .branch('way', () => 'a', Object.fromEntries(cases.map((name) => [name, (lane: any) => lane])));
+  const check = await waiting(flow({}), [], 1);
+  expect(await check(flow({ undo: false }))).toEqual([expect.stringContaining('"each/book" has lost its undo')]);
+  expect(await check(flow({ cases: ['a', 'b'] }))).toEqual([expect.stringContaining('may choose the case "b"')]);
+});

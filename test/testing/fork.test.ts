@@ -193,6 +193,7 @@ test.each([
 test.each([
   [undefined, ['0']],
   ['items[0]/send', ['0']],
+  ['items', ['0', '1', '2']],
   ['before', ['before', '0', '1', '2']],
 ])('a fork at %s of a fork reuses what that one never reached, unless it comes later', async (at, again) => {
   let down = false;
@@ -211,4 +212,28 @@ test.each([
   down = false;
   expect(await (await second.fork({ at })).result()).toMatchObject({ status: 'completed' });
   expect(ran.slice(4)).toEqual(again);
+});
+
+test('a fork of a fork still resumes an agent node that the first could not plan', async () => {
+  let down = false;
+  const instructions = () => (down ? Promise.reject(new Error('Down.')) : 'Help.');
+  const helper = agent({ name: 'helper', model, instructions, tools: [logged('refund', { effect: 'once' })] });
+  const flow = workflow({ name: 'flow' }).agent('says', helper, () => 'Refund 7');
+  const app = await start([flow], [call('refund'), { fault: 'rejected' }, 'Done.']);
+  const first = await ended(app.start(flow, null));
+  down = true;
+  const second = await ended(first.fork());
+  down = false;
+  expect(await (await second.fork()).result()).toMatchObject({ output: 'Done.' });
+  expect(app.requests.at(-1)!.messages).toHaveLength(3);
+});
+
+test('a fork is refused a call whose outcome a sub-agent left unknown', async () => {
+  const lead = agent({ name: 'lead', model, tools: [support, logged('refund', { effect: 'once' })] });
+  const script = [call('support', { input: 'Refund 7' }), call('refund'), 'Unsure.', { fault: 'rejected' as const }];
+  const app = await start([lead], [...script, call('refund'), 'Done.']);
+  void app.crash({ when: 'after', tool: 'refund' });
+  const first = await ended(app.start(lead, 'Go'));
+  expect(await (await first.fork()).result()).toMatchObject({ output: 'Done.' });
+  expect(ran).toEqual(['refund']);
 });

@@ -308,3 +308,32 @@ describe('a recording file', () => {
     await expect(read(content())).rejects.toThrow(message);
   });
 });
+
+test('what is redacted by its field is gone from prompts and fenced answers too, and names and escapes survive', async () => {
+  const mail = logged('mail', { run: () => ({ name: 'Ann Lee' }) });
+  const clerk = agent({ name: 'clerk', model, tools: [mail], output: z.object({ phone: z.string() }) });
+  const office = workflow({ name: 'office' })
+    .step('order', step('order', { phone: '555-0199' }))
+    .agent('sent', clerk, ({ order }) => `Assess ${JSON.stringify(order)}`);
+  const script = [call('mail', { id: 'Regards,\nann@corp.com' }), '```json\n{"phone":"555-0142"}\n```'];
+  const handle = await (await start([office], script)).start(office, null);
+  await handle.result();
+
+  const redact = (text: string, key?: string) =>
+    key === 'phone' || key === 'name' ? `[${key}]` : text.replace(/[\w.+-]+@[\w-]+\.[\w.]+/g, 'someone@example.com');
+  const recording = await handle.export({ redact });
+  expect(recordingText(recording)).not.toMatch(/555-01|Ann Lee|corp\.com/);
+  expect(await replay(recording, { definitions: [office], redact })).toMatchObject({ differences: [] });
+});
+
+test("a tool node's arguments are compared although its approval is async", async () => {
+  const approval = jest.fn(() => false);
+  const pay = logged('pay', { approval: async () => approval() });
+  const paying = (id: string) => workflow({ name: 'paying' }).tool('paid', pay, () => ({ id }));
+  const handle = await (await start([paying('7')])).start('paying', null);
+  await handle.result();
+  const recording = await handle.export();
+  expect((await replay(recording, { definitions: [paying('7')] })).differences).toEqual([]);
+  expect((await replay(recording, { definitions: [paying('8')] })).differences).toMatchObject([{ node: 'paid' }]);
+  expect(approval).toHaveBeenCalledTimes(1);
+});

@@ -1,6 +1,7 @@
-import { workflow } from 'perdure';
+import { agent, workflow } from 'perdure';
+import type { TestApp } from 'perdure/testing';
 import { eventually, pendingOf, untilAborted } from '../support/harness';
-import { ran, step, useTestApps } from '../testing/support';
+import { call, logged, model, ran, step, useTestApps } from '../testing/support';
 
 const start = useTestApps();
 const hangs = (more = {}) => ({
@@ -14,6 +15,13 @@ const paying = (body: (flow: any) => any) =>
   });
 const IN_DOUBT = { status: 'failed', error: { code: 'outcome_unknown', node: expect.stringMatching(/\/card$/) } };
 const FELL_BACK = { status: 'completed', output: 'by bank' };
+
+async function cutShort(app: TestApp) {
+  const handle = await app.start('paying', null);
+  await eventually(() => ran.length > 0);
+  await app.advance('1h');
+  return handle.result();
+}
 
 describe.each([
   ['in one execution', {}],
@@ -32,11 +40,7 @@ describe.each([
     ],
   ])("an attempt's timeout cuts short a once step with %s", async (_, more, ending, effects) => {
     const flow = paying((body) => body.step('card', hangs(more)));
-    const app = await start([flow], [], options);
-    const handle = await app.start(flow, null);
-    await eventually(() => ran.length > 0);
-    await app.advance('1h');
-    expect(await handle.result()).toMatchObject(ending);
+    expect(await cutShort(await start([flow], [], options))).toMatchObject(ending);
     expect(ran).toEqual(effects);
   });
 });
@@ -67,4 +71,21 @@ test('it does fall back when a person has failed the step', async () => {
   const handle = await (await start([flow])).start(flow, null);
   await handle.reject((await pendingOf(handle))[0].id);
   expect(await handle.result()).toMatchObject(FELL_BACK);
+});
+
+test('a once step that recover finds done is not doubled when the flow had more to do', async () => {
+  const recover = () => ({ outcome: 'done', value: 'by card' });
+  const flow = paying((body) => body.step('card', hangs({ recover })).output(() => 'paid'));
+  expect(await cutShort(await start([flow]))).toMatchObject(IN_DOUBT);
+  expect(ran).toEqual(['card']);
+});
+
+test.each(['workflow', 'agent'])('nor is a once call that is cut short inside a child %s', async (kind) => {
+  const child =
+    kind === 'agent'
+      ? agent({ name: 'child', model, tools: [logged('charge', hangs())] })
+      : workflow({ name: 'child' }).step('charge', hangs());
+  const flow = paying((body) => body[kind]('card', child, () => 'Pay'));
+  expect(await cutShort(await start([flow], kind === 'agent' ? [call('charge')] : []))).toMatchObject(IN_DOUBT);
+  expect(ran).toEqual(['card']);
 });

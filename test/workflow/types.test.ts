@@ -26,6 +26,7 @@ const COMPILES = {
       .map('checks', ({ order }) => order.items, (flow) => flow.step('check', { effect: 'read', run: ({ item }) => is<string>()(item.sku).length }), { concurrency: 20 })
       .map('grid', () => [1], (row) => row.map('cells', () => ['a'], (cell) => cell.output(({ x, item }) => is<number>()(x) + is<string>()(item))), { as: 'x' })
       .map('nested', () => [1], (row) => row.map('cells', () => ['a'], (cell) => cell.output(({ item }) => is<string>()(item))))
+      .map('found', () => [1], (flow) => flow.output(({ item }) => ['a'].at(item)))
       .map('tries', () => [1], (flow) => flow.output(({ item }) => item), { errors: 'collect' })
       .branch('verdict', ({ risk }) => risk.level, {
         low: (flow) => flow.output(() => ({ ok: true })),
@@ -44,6 +45,7 @@ const COMPILES = {
       .step('log', { effect: 'once', run: async () => {} })
       .output((scope) => {
         is<number[]>()(scope.checks);
+        is<(string | null)[]>()(scope.found);
         is<string[][]>()(scope.grid);
         is<number | null>()(scope.big);
         is<{ a: number; b: number }>()(scope.both);

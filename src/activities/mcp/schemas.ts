@@ -1,12 +1,14 @@
 import type { JsonSchemaType, JsonSchemaValidator } from '@modelcontextprotocol/client';
 import { AjvJsonSchemaValidator } from '@modelcontextprotocol/client/validators/ajv';
+import { LRUCache } from 'lru-cache';
 
-const validators = new WeakMap<object, JsonSchemaValidator<unknown> | undefined>();
+const validators = new LRUCache<string, { validate?: JsonSchemaValidator<unknown> }>({ max: 1000 });
 
 /** How `value` breaks a server's `schema`, if it does. */
 export function violation(schema: object, value: unknown): string | undefined {
-  if (!validators.has(schema)) validators.set(schema, compile(schema));
-  return validators.get(schema)?.(value).errorMessage;
+  const key = JSON.stringify(schema);
+  if (!validators.has(key)) validators.set(key, { validate: compile(schema) });
+  return validators.get(key)!.validate?.(value).errorMessage;
 }
 
 function compile(schema: object): JsonSchemaValidator<unknown> | undefined {

@@ -78,7 +78,8 @@ export async function judge(
     ({ verdict } = await obtain(run, 'judge', request, { stop: run.stop, summary: 'Judge the goal' }));
   } else {
     const model = goal.model ?? agent.plan.models[agent.tier];
-    const reply = await callModel(run, agent, tries, { purpose: 'judge' }, model);
+    const foreign = !agent.plan.models.includes(model!) || undefined;
+    const reply = await callModel(run, agent, tries, { purpose: 'judge', foreign }, model);
     if (reply.status === 'fault')
       throw halt('context_overflow', `The evidence does not fit the judge. ${reply.message}`);
     verdict = (reply as { verdict: Verdict }).verdict;

@@ -1,5 +1,5 @@
 import type { ReplyEntry } from '../../agent/entries';
-import type { CallSummary } from '../../agent/operations';
+import type { CallSummary, ModelOutcome } from '../../agent/operations';
 import type { AgentPlan } from '../../agent/plan';
 import { keep, obtain } from '../invoke';
 import type { Run } from '../run';
@@ -51,14 +51,15 @@ async function askModel(run: Run, agent: AgentState, step: Step & { type: 'ask' 
     compacted: Boolean(step.compactions) || undefined,
   };
   const reply = await callModel(run, agent, step.tries, { purpose: 'turn', ...task });
-  if (reply.status === 'fault') return compaction(step.compactions, reply);
+  if (reply.status === 'fault') return compaction(run, agent, step.compactions, reply);
   if (!('entry' in reply)) throw new TypeError('A turn was answered with something else.');
 
   const { entry, calls = [], stop, op } = reply;
   agent.modelName = entry.model;
   const unusable = stop === 'refusal' || (stop === 'length' && calls.length === 0);
-  const problem = stop === 'refusal' ? 'refused to answer' : 'was cut off at its output limit';
-  if ((unusable || stop === 'length') && escalate(run, agent, `It ${problem}.`)) {
+  const problem =
+    stop === 'refusal' ? 'refused to answer' : reply.blank ? 'said nothing' : 'was cut off at its output limit';
+  if ((unusable || stop === 'length' || reply.blank) && escalate(run, agent, `It ${problem}.`)) {
     withdraw(run, op);
     return ask();
   }
@@ -71,7 +72,7 @@ async function askModel(run: Run, agent: AgentState, step: Step & { type: 'ask' 
     // Neither belongs in a conversation that goes on.
     run.journal.append({ kind: 'retract', reply: index });
     if (stop === 'refusal') run.journal.append({ kind: 'rejected' });
-    const detail = reply.detail ? `: ${reply.detail}` : '.';
+    const detail = reply.detail && !withhold ? `: ${reply.detail}` : '.';
     if (stop === 'refusal') throw halt('refused', `${entry.model} ${problem}${detail}`);
     throw halt('truncated', `The answer of ${entry.model} ${problem}. Raise maxTokens, or ask for less.`);
   }
@@ -95,14 +96,22 @@ function toolsStep(agent: AgentState, { ids = [] }: ReplyEntry, reply: number, c
   return step;
 }
 
-function compaction(before = 0, { message, window }: { message: string; window?: number }): Step {
-  if (before >= MAX_COMPACTIONS_IN_A_ROW) throw halt('context_overflow', message);
-  return { type: 'compact', tries: {}, compactions: before + 1, window };
+function compaction(
+  run: Run,
+  agent: AgentState,
+  before = 0,
+  { message, window, hopeless }: ModelOutcome & { status: 'fault' },
+): Step {
+  if (before < MAX_COMPACTIONS_IN_A_ROW && !hopeless)
+    return { type: 'compact', tries: {}, compactions: before + 1, window };
+  if (escalate(run, agent, message)) return ask();
+  run.journal.append({ kind: 'rejected' });
+  throw halt('context_overflow', message);
 }
 
 async function compact(run: Run, agent: AgentState, step: Step & { type: 'compact' }): Promise<Step> {
   const reply = await callModel(run, agent, step.tries, { purpose: 'summary', task: agent.task, window: step.window });
-  if (reply.status === 'fault') return compaction(step.compactions, reply);
+  if (reply.status === 'fault') return compaction(run, agent, step.compactions, reply);
   if ('summary' in reply) agent.summary = run.journal.append(reply.summary);
   run.note({ type: 'compaction' });
   return { type: 'ask', tries: {}, compactions: step.compactions };

@@ -48,6 +48,12 @@ export function errorResult(message: string, durationMs?: number): Answered {
   return { result: { output: { value: message }, isError: true, ...(durationMs === undefined ? {} : { durationMs }) } };
 }
 
+/** From here on, an identical call is refused. */
+export function markUnknown({ state }: Run, { digest }: CallState): void {
+  state.unknown.push(digest);
+  state.doubt = true;
+}
+
 /** Takes one call from the model's request to its result: permission, checks, approval, budget, and then the work. */
 export async function runCall(turn: Turn, call: CallState, index: number): Promise<Answered> {
   const { run, agent, step, closing } = turn;
@@ -148,7 +154,7 @@ async function execute(turn: Turn, call: CallState, tool: ToolPlan, where: CallR
       if (!call.tries.acted) return errorResult(reply.message);
       return errorResult(`An earlier attempt may have taken effect: its outcome is unknown. ${reply.message}`, elapsed);
     case 'unknown':
-      run.state.unknown.push(call.digest);
+      markUnknown(run, call);
       return errorResult(
         `The outcome is unknown: ${reply.message}. It may or may not have taken effect. Do not repeat it.`,
         elapsed,
@@ -171,7 +177,7 @@ async function delegate(
 ): Promise<Answered> {
   if (call.unscreened === undefined) {
     const input = where.input === undefined ? {} : { input: await kept(run, where.input) };
-    const result = await runChild(run, call, {
+    const ended = await runChild(run, call, {
       path: `${where.reply}.${where.call}`,
       target: tool.child!,
       input: () => kept(run, call.childInput!),
@@ -181,7 +187,9 @@ async function delegate(
       if (error instanceof Halt && error.failure.code === 'too_deep') return error.failure;
       throw error;
     });
-    if ('code' in result) return errorResult(`The call was not run. ${result.message}`);
+    if ('code' in ended) return errorResult(`The call was not run. ${ended.message}`);
+    const { result } = ended;
+    run.state.doubt ??= ended.doubt;
 
     const durationMs = run.scheduler.now() - call.startedAt!;
     const failure = failureOf(result);

@@ -5,7 +5,7 @@ import type { Run } from '../run';
 import { failureIn, halt, Stop } from '../stop';
 import { guide } from './answer';
 import { type AgentState, ask, type CallState, type Step, type ToolsStep } from './state';
-import { type Answered, errorResult, runCall, toolOf, type Turn } from './tool-call';
+import { type Answered, errorResult, markUnknown, runCall, toolOf, type Turn } from './tool-call';
 
 const WARN_AT_STALE_TURNS = 2;
 const STOP_AT_STALE_TURNS = 5;
@@ -42,7 +42,7 @@ function cutShort({ run, agent, abort, closing }: Turn, call: CallState, failure
   // A spent budget lets the calls that it has paid for finish.
   (failure.code === 'budget_exceeded' || closing.requested() ? closing : abort).trigger(failure);
   if (!call.tries.acted) return errorResult(`The call was not run. ${failure.message}`);
-  if (toolOf(agent, call.name)?.policy.effect === 'once') run.state.unknown.push(call.digest);
+  if (toolOf(agent, call.name)?.policy.effect === 'once') markUnknown(run, call);
   const durationMs = run.scheduler.now() - call.startedAt!;
   return errorResult(
     `The call gave no usable result, and whether it had any effect is unknown. ${failure.message}`,

@@ -59,6 +59,8 @@ async function runNode(place: Place, node: NodePlan, frame: Frame): Promise<numb
     if (node.undo) pushUndo(place, { node: { path, type: node.type, scope: frame.scope, value, timeoutMs } });
   };
 
+  const irreversible = !node.undo && 'policy' in node && node.policy.effect === 'once';
+
   const reused = own(place.flow.done, path);
   if (reused !== undefined) return record('completed', { entry: reused }, { reused: true });
   try {
@@ -66,6 +68,8 @@ async function runNode(place: Place, node: NodePlan, frame: Frame): Promise<numb
     const deadline = node.timeoutMs === undefined ? undefined : state.startedAt + node.timeoutMs;
     const entry = record('completed', await run.within(deadline, task.stop, late, () => work(task)));
     undoLater({ entry });
+    // It has taken effect although its flow was told to stop, and may be about to fail for that reason alone.
+    if (irreversible && place.stop.requested()) place.undos.doubt ??= path;
     return entry;
   } catch (error) {
     const failure = failureIn(error);
@@ -78,8 +82,7 @@ async function runNode(place: Place, node: NodePlan, frame: Frame): Promise<numb
     if (state.tries.acted) undoLater();
     // These two come after a person has had their say on the outcome.
     const settled = !stopped && (failure.code === 'outcome_unknown' || failure.code === 'step_failed');
-    if (state.tries.acted && !settled && !node.undo && 'policy' in node && node.policy.effect === 'once')
-      place.undos.doubt ??= path;
+    if (state.tries.acted && !settled && irreversible) place.undos.doubt ??= path;
     throw new Halt(located);
   }
 }

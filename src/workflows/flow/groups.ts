@@ -31,7 +31,7 @@ export async function parallel(task: Task<'parallel'>): Promise<Source> {
 export async function branch(task: Task<'branch'>): Promise<Source> {
   const { node, state, path, scope } = task;
   if (!state.frames) {
-    const key = String(loadInline((await evaluate(task)).value as Stored<string>));
+    const key = String(loadInline((await evaluate(task, { cases: Object.keys(node.flows) })).value as Stored<string>));
     if (!own(node.flows, key)) {
       throw halt('invalid_value', `There is no case "${key}". The cases are ${Object.keys(node.flows).join(', ')}.`);
     }
@@ -91,7 +91,7 @@ export async function loop(task: Task<'loop'>): Promise<Source> {
     }
     if (!state.cleared) {
       const { scope } = state.frames.body!;
-      if (node.until && loadInline((await evaluate({ ...task, scope }, 'until')).value) === true) break;
+      if (node.until && loadInline((await evaluate({ ...task, scope }, { role: 'until' })).value) === true) break;
       if (state.next >= node.max) {
         if (!node.until || node.onMax === 'continue') break;
         throw halt(
@@ -155,7 +155,6 @@ async function isolated(place: Place, nodes: NodePlan[], frame: Frame, stop = pl
   const inner = { ...place, stop, undos: (frame.undos ??= noUndos()) };
   const handOver = (): void => {
     if (inner.undos.head !== NONE) pushUndo(place, { nested: inner.undos.head });
-    place.undos.doubt ??= inner.undos.doubt;
   };
   if (!frame.failure) {
     try {
@@ -167,6 +166,7 @@ async function isolated(place: Place, nodes: NodePlan[], frame: Frame, stop = pl
       // When everything around it is stopping too, its undos wait for their turn among the rest.
       if (place.stop.requested()) {
         handOver();
+        place.undos.doubt ??= inner.undos.doubt;
         throw error;
       }
     }

@@ -41,7 +41,7 @@ export interface Undos {
   /** Where to go on when a nested chain is done. */
   rest: number[];
   tries: Tries;
-  /** The path of a `once` step that may have acted, and has no undo. */
+  /** The path of a node that was cut short in a `once` call which may have acted, and which nothing can undo. */
   doubt?: string;
 }
 
@@ -64,7 +64,7 @@ export interface NodeState {
   pendingId?: string;
   /** The fingerprint of the tool that a person was asked about. */
   asked?: string;
-  /** A tool node has been approved and admitted, or a loop's round has passed `until`. */
+  /** A tool node has been admitted by the budget, or a loop's round has passed `until`. */
   cleared?: true;
   /** More for the node's record. */
   record?: Pick<NodeRecord, 'runId' | 'result'>;

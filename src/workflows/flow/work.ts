@@ -1,7 +1,7 @@
 import type { Source } from '../../agent/entries';
 import type { ErrorCode } from '../../agent/errors';
 import type { Request } from '../../agent/events';
-import type { ReplyOf, Setback } from '../../agent/operations';
+import type { ReplyOf, RequestOf, Setback } from '../../agent/operations';
 import { nodeId } from '../../agent/plan';
 import { type AgentResult, failedUndosOf, failureOf } from '../../agent/result';
 import { type Json, own } from '../../agent/json';
@@ -23,9 +23,14 @@ const FRESH_STARTS = 3;
 /** Runs one of a node's pure closures. */
 export function evaluate(
   { run, node, path, scope, stop }: Task,
-  role: 'value' | 'until' = 'value',
+  more?: Partial<RequestOf<'closure'>>,
 ): Promise<ReplyOf<'closure'>> {
-  return obtain(run, 'closure', { path, type: node.type, role, scope }, { stop, local: true, summary: path });
+  return obtain(
+    run,
+    'closure',
+    { path, type: node.type, role: 'value', scope, ...more },
+    { stop, local: true, summary: path },
+  );
 }
 
 export async function output(task: Task<'output'>): Promise<Source> {
@@ -39,23 +44,21 @@ export function step(task: Task<'step'>): Promise<Source> {
 export async function tool(task: Task<'tool'>): Promise<Source> {
   const { run, node, state, path, stop } = task;
   if (state.input === undefined) {
-    const { value, request, fingerprint } = await evaluate(task);
+    const { value, request, fingerprint } = await evaluate(task, { ask: state.asked !== undefined || undefined });
     Object.assign(state, { input: keep(run, value), asked: fingerprint });
     const question = request && { kind: 'approval' as const, request, validation: { path }, waitMs: node.waitMs };
     if (question) state.pendingId = post(run, `${path}@${state.input}`, question);
   }
-  if (!state.cleared) {
-    if (state.pendingId !== undefined) {
-      const { action, reason, value } = await decisionOn(run, state.pendingId, stop);
-      delete state.pendingId;
-      if (action === 'expire') throw halt('rejected', `Nobody approved the call to ${node.tool} in time.`);
-      if (action === 'reject')
-        throw halt('rejected', `The call to ${node.tool} was rejected${reason ? `: ${reason}` : '.'}`);
-      state.input = value ?? state.input;
-    }
-    await admit(run, 'tool', stop);
-    state.cleared = true;
+  if (state.pendingId !== undefined && !state.tries.attempts) {
+    const { action, reason, value } = await decisionOn(run, state.pendingId, stop);
+    delete state.pendingId;
+    if (action === 'expire') throw halt('rejected', `Nobody approved the call to ${node.tool} in time.`);
+    if (action === 'reject')
+      throw halt('rejected', `The call to ${node.tool} was rejected${reason ? `: ${reason}` : '.'}`);
+    state.input = value ?? state.input;
   }
+  if (!state.cleared) await admit(run, 'tool', stop);
+  state.cleared = true;
   return act(task);
 }
 
@@ -90,7 +93,7 @@ async function act(task: Task<'step' | 'tool'>): Promise<Source> {
     });
     if (reply.status === 'refused') {
       run.note({ type: 'warning', message: `"${path}" starts over. ${reply.message}` });
-      Object.assign(state, { input: undefined, cleared: undefined, tries: {} });
+      Object.assign(state, { input: undefined, tries: {} });
       return tool(task as Task<'tool'>);
     }
     if (reply.status === 'done') {
@@ -119,7 +122,7 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
   const { tries } = state;
   for (;;) {
     if (state.childId === undefined) await run.pause(tries.notBefore, stop);
-    const result = await runChild(run, state, {
+    const { result, doubt } = await runChild(run, state, {
       path: `${path}#${tries.attempts ?? 0}`,
       kind: node.type,
       target: node.target,
@@ -139,6 +142,7 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
       failure = { code: 'goal_unmet', message: `Its goal was not met${reason ? `: ${reason}` : '.'}` };
     }
     if (!failure) return outputOf(result);
+    if (doubt) task.undos.doubt ??= path;
     stop.throwIfRequested();
     const attempts = (tries.attempts = (tries.attempts ?? 0) + 1);
     const message = `${node.target.name} failed${failure.node ? ` at ${failure.node}` : ''}: ${failure.message}`;
