@@ -1,8 +1,9 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Agent, handoffsOf } from '../agent/agent';
 import type { Definition } from '../agent/definition';
 import { parseArguments } from '../agent/ending';
 import { permissionFor } from '../agent/guardrails';
-import { canonicalJson, isPlainObject, type Json, type JsonSchema } from '../agent/json';
+import { canonicalJson, isPlainObject, type Json, type JsonSchema, looseJson, own } from '../agent/json';
 import { READ_MORE } from '../agent/limits';
 import type { McpServer } from '../agent/mcp';
 import { callsOf } from '../agent/messages';
@@ -10,7 +11,7 @@ import type { CallRef } from '../agent/operations';
 import type { Tool } from '../agent/tool';
 import { childSchema, handoffName } from './agent-plan';
 import { Blocked, type Operation } from './context';
-import { parse, type Parsed, parseToJson } from '../agent/validation';
+import { parse, type Parsed } from '../agent/validation';
 
 /** A tool call, with what today's definition has for it. */
 export interface Callee {
@@ -73,22 +74,30 @@ export async function validateCall({ target, schema }: Callee, input: Json): Pro
 }
 
 /**
- * Arguments as the code will get them, with defaults and trimming applied, for a guardrail or a person to judge. These
- * may hand them back, so where parsing twice would change them again, only the absent fields are filled in.
+ * Arguments as the code will get them, with defaults and trimming applied, for a guardrail or a person to judge. They
+ * are parsed again before the call, so a field stays as it was given if that would change it a second time.
  */
 export async function effectiveArguments(target: Callee['target'], input: Json): Promise<Json> {
-  const schema =
-    target?.kind === 'tool'
-      ? target.input
-      : target?.kind === 'workflow' && !childSchema(target).wrapped
-        ? target.options.input
-        : undefined;
-  const once = await parseToJson(schema, input);
+  const isBare = target?.kind === 'workflow' && !childSchema(target).wrapped;
+  const schema = target?.kind === 'tool' ? target.input : isBare ? target.options.input : undefined;
+  const once = await parse(schema, input);
   if (!once.ok || !isPlainObject(once.value) || !isPlainObject(input)) return input;
-  const twice = await parseToJson(schema, once.value);
-  return twice.ok && canonicalJson(twice.value) === canonicalJson(once.value)
-    ? once.value
-    : { ...once.value, ...input };
+  let shown = input;
+  for (const [field, value] of Object.entries(once.value)) {
+    if (value === undefined || canonicalJson(asJson(value)) === canonicalJson(own(input, field))) continue;
+    const filled = { ...shown, [field]: asJson(value) };
+    const twice = await parse(schema, filled);
+    if (twice.ok && isDeepStrictEqual((twice.value as typeof input)[field], value)) shown = filled;
+  }
+  return shown;
+}
+
+function asJson(value: unknown): Json {
+  try {
+    return looseJson(value);
+  } catch {
+    return null;
+  }
 }
 
 export function invalidArguments(message: string): { status: 'refused'; message: string } {

@@ -44,12 +44,15 @@ export const check: Handler<'check'> = async (request, operation) => {
       callee.permission === 'ask' ||
       (target?.kind === 'tool' && (await needsApproval(target, parsed.value, operation))) ||
       (target?.kind === 'mcp' && mcpNeedsApproval(target, request.mcp!.tool)));
+  // What a person is shown is what runs, whatever becomes of a default meanwhile.
   const shown = asks ? await effectiveArguments(target, input) : input;
+  const filled = shown !== input;
+  if (filled && target?.kind === 'workflow') parsed = { ok: true, value: shown };
   const approval: Request = { kind: 'approval', toolName, toolCallId: callee.id, input: shown, schema: callee.schema };
   const isChild = target?.kind === 'agent' || target?.kind === 'workflow';
   return {
     status: 'done',
-    input: request.edited || verdict.rewritten ? await operation.pack(input, 'The input') : undefined,
+    input: request.edited || verdict.rewritten || filled ? await operation.pack(shown, 'The input') : undefined,
     request: asks ? await operation.pack(approval, 'The call', LIMITS.waitingInlineBytes) : undefined,
     childInput: isChild ? ((await operation.pack(parsed.value, 'The input')) as Stored) : undefined,
   };

@@ -2,7 +2,7 @@ import { parseArguments } from '../agent/ending';
 import type { ReplyEntry } from '../agent/entries';
 import { isPerdureError } from '../agent/errors';
 import { fingerprint } from '../agent/hash';
-import { canonicalJson, own } from '../agent/json';
+import { canonicalJson, type JsonObject, own } from '../agent/json';
 import { LIMITS } from '../agent/limits';
 import { callsOf, type Message, textOf, type ToolCallPart } from '../agent/messages';
 import type { ModelFault, ModelReply, ModelRequest } from '../agent/model';
@@ -29,8 +29,6 @@ export interface Sitting {
 const FULL = 0.8;
 /** How far under a request that a provider refused to aim. */
 const SHRINK = 0.7;
-/** The provider options that shape the agent's own answers, and would spoil a summary or a verdict. */
-const FOR_TURNS = /tool|^(mcp_servers|system|instructions|response_format|stop|stop_sequences)$/;
 
 export const model: Handler<'model'> = async (request, operation) => {
   const { host, journal, signal } = operation;
@@ -43,8 +41,9 @@ export const model: Handler<'model'> = async (request, operation) => {
   // What the agent says of its own models does not hold for another that judges it.
   const foreign = request.purpose === 'judge' && request.foreign;
   const window = await windowOf(operation, request.model, request.summary, foreign ? undefined : prompt.contextWindow);
-  const given = Object.entries((!foreign && own(prompt.providerOptions, provider)) || {});
-  const options = given.length > 0 ? Object.fromEntries(given.filter(([field]) => !FOR_TURNS.test(field))) : undefined;
+  const options = foreign ? undefined : sideOptions(own(prompt.providerOptions, provider));
+  // A budget for thinking must stay under it.
+  const maxTokens = options?.thinking ? prompt.maxTokens : undefined;
   const transcript = await readTranscript(journal, request.summary, window);
 
   const billing: Billing = {};
@@ -53,7 +52,7 @@ export const model: Handler<'model'> = async (request, operation) => {
     operation.acted = true;
     // A thread's messages share the key of its first run, and so one cache at the provider.
     const cacheKey = (await journal.at<'plan'>(0)).key;
-    const base = { provider, model: rest.join(':'), tools: [], stableFrom: 0, cacheKey, options };
+    const base = { provider, model: rest.join(':'), tools: [], stableFrom: 0, cacheKey, options, maxTokens };
     const answer = await host.provider({ ...base, ...body }, { signal, onDelta: operation.onDelta });
     if (answer.usage)
       Object.assign(billing, { usage: answer.usage, cost: host.pricing.cost(request.model, answer.usage) });
@@ -75,6 +74,17 @@ export const model: Handler<'model'> = async (request, operation) => {
     return { status: 'failed', failure: { code: error.code, message: error.message }, ...billing };
   }
 };
+
+/** Provider options for a summary or a verdict: all but those that shape the agent's own answers. */
+function sideOptions(options: ModelRequest['options']): ModelRequest['options'] {
+  const shaping = /tool|^(mcp_servers|system|instructions|response_format|format|stop|stop_sequences)$/;
+  return (
+    options &&
+    (JSON.parse(JSON.stringify(options), (field, value: unknown) =>
+      shaping.test(field) ? undefined : value,
+    ) as JsonObject)
+  );
+}
 
 export function faultOf({ kind, message, retryAfterMs }: ModelFault, sentTokens: number): ModelOutcome {
   const window = kind === 'overflow' ? Math.floor(sentTokens * SHRINK) : undefined;

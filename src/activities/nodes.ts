@@ -89,15 +89,16 @@ export const closure: Handler<'closure'> = async (
     }
     case 'tool': {
       const tool = site.node.target as Tool;
-      const input = storable(value, path) ?? null;
+      const given = storable(value, path) ?? null;
+      const asks = (await needsApproval(tool, await argumentsFor(tool, given), operation)) || forced;
+      const input = asks ? await effectiveArguments(tool, given) : given;
       const request: Request = {
         kind: 'approval',
         toolName: tool.name,
         node: path,
-        input: await effectiveArguments(tool, input),
+        input,
         schema: jsonSchemaOf(tool.input, path),
       };
-      const asks = (await needsApproval(tool, await argumentsFor(tool, input), operation)) || forced;
       const approval = asks && { request: await ask(request), fingerprint: toolFingerprint(tool) };
       return { status: 'done', value: await pack(input), ...approval };
     }

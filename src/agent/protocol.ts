@@ -85,7 +85,7 @@ export interface Start {
 export const THREAD_TYPE = 'perdure.thread';
 export const THREAD_PREFIX = 'thread:';
 export const STATUS_ATTRIBUTE = 'PerdureStatus';
-/** A digest of `metadata.owner`, so that listing one owner's runs does not read everyone's. */
+/** One of 4,096 buckets, by `metadata.owner`: enough that listing an owner's runs reads few others, and too few to name anyone. */
 export const OWNER_ATTRIBUTE = 'PerdureOwner';
 
 export function ownerAttributes(

@@ -33,7 +33,10 @@ const leaveOthersWaiting: Middleware = async (_name, _operation, next) => {
 /** Launches a client and a worker for one command, and closes them afterwards. */
 export async function withWorker<T>(use: (app: App) => Promise<T>, options: LaunchOptions): Promise<T> {
   const { launchWorker } = await import('../worker/launch');
-  const { app } = await launchWorker({ onWarning: warn, ...options }, { middleware: [leaveOthersWaiting] });
+  const { app } = await launchWorker(
+    { onWarning: warn, ...options },
+    { middleware: [leaveOthersWaiting], passing: true },
+  );
   return use(app).finally(() => {
     const slow = setTimeout(note, SLOW_CLOSE_MS, 'Letting the calls in flight finish. Ctrl-C stops at once.');
     return app.close().finally(() => clearTimeout(slow));

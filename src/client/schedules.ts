@@ -73,7 +73,14 @@ export function createSchedules(backend: Backend): Schedules {
         for await (const { scheduleId } of client.schedule.list()) all.push(scheduleId);
         return all;
       });
-      return (await Promise.all(ids.sort().map((id) => find(id).catch(ifFound)))).filter(
+      // Another queue's schedule may be under another key, so the queue is read before anything is decrypted.
+      const findOwn = async (scheduleId: string): Promise<ScheduleSummary | undefined> => {
+        const { schedule } = await backend.call(() =>
+          client.workflowService.describeSchedule({ namespace: settings.namespace, scheduleId }),
+        );
+        return schedule?.action?.startWorkflow?.taskQueue?.name === settings.taskQueue ? find(scheduleId) : undefined;
+      };
+      return (await Promise.all(ids.sort().map((id) => findOwn(id).catch(ifFound)))).filter(
         (found) => found !== undefined,
       );
     },
@@ -121,7 +128,8 @@ async function scheduleOf(backend: Backend, options: ScheduleOptions): Promise<T
       ...(interval === undefined ? { cronExpressions: cronLines(cron!) } : { intervals: [{ every: interval }] }),
       timezone: timeZone,
     },
-    policies: { overlap: OVERLAP[overlap] },
+    // Temporal makes up for every firing that it missed while it was down, and only an overlap policy thins them out.
+    policies: { overlap: OVERLAP[overlap], catchupWindow: overlap === 'allow' ? '1m' : '365d' },
     action: {
       type: 'startWorkflow',
       workflowType: prepared.name,

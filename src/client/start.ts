@@ -41,7 +41,7 @@ export function nameOf(target: Target): string {
 /** The value of the owner's search attribute, if there is an owner and the server has the attribute. */
 export async function ownerTag(backend: Backend, metadata: JsonObject | undefined): Promise<string | undefined> {
   const owner = metadata?.owner;
-  return typeof owner === 'string' && (await backend.searchable()) ? fingerprint(owner) : undefined;
+  return typeof owner === 'string' && (await backend.searchable()) ? fingerprint(owner).slice(0, 3) : undefined;
 }
 
 export async function prepare(

@@ -1,14 +1,21 @@
 import type { WorkerOptions } from '@temporalio/worker';
 import { Registry } from '../agent/registry';
 import { openBackend } from '../client/backend';
-import { REQUIRED_OPTIONS } from './launch';
+import { requiredOptions } from './launch';
 import type { LaunchOptions } from './options';
 import { serve } from './serve';
 import { resolveWorkerSettings } from './settings';
 
 export interface WorkerParts {
   /** Spread these into `Worker.create`, and merge `activities` and `sinks` with your own. */
-  options: Required<Pick<WorkerOptions, 'activities' | 'sinks' | 'dataConverter' | keyof typeof REQUIRED_OPTIONS>>;
+  options: Required<Pick<WorkerOptions, 'activities' | 'sinks' | 'dataConverter' | 'namespace'>> &
+    Pick<
+      WorkerOptions,
+      | 'shutdownGraceTime'
+      | 'maxHeartbeatThrottleInterval'
+      | 'stickyQueueScheduleToStartTimeout'
+      | 'workerDeploymentOptions'
+    >;
   /** Call it once your worker has stopped. */
   close(): Promise<void>;
 }
@@ -19,9 +26,8 @@ export async function createWorkerParts(options: LaunchOptions): Promise<WorkerP
   const backend = await openBackend({ ...options, onWarning: settings.onWarning });
   try {
     const serving = await serve(backend, registry, options, settings);
-    const { activities, sinks } = serving;
     return {
-      options: { ...REQUIRED_OPTIONS, activities, sinks, dataConverter: backend.dataConverter },
+      options: requiredOptions(backend, serving, settings),
       close: () => serving.close().then(() => backend.close()),
     };
   } catch (error) {

@@ -1,11 +1,11 @@
 import { NativeConnection, type Worker, type WorkerOptions } from '@temporalio/worker';
 import { within } from '../activities/context';
-import { milliseconds } from '../agent/duration';
 import { messageOf } from '../agent/errors';
 import { Registry } from '../agent/registry';
 import { createApp } from '../client/app';
 import { type Backend, openBackend } from '../client/backend';
 import type { App } from '../client/types';
+import type { WorkerParts } from './embed';
 import { LightWorker, PREBUILT_BUNDLE } from './light-worker';
 import type { Instruments, LaunchOptions } from './options';
 import { isLoopback, pollingFor } from './polling';
@@ -27,8 +27,8 @@ export interface Launched {
 /** A client and a worker on one connection, which lets a run start without waiting for a poll. */
 export async function launchWorker(options: LaunchOptions, instruments?: Instruments): Promise<Launched> {
   const registry = new Registry(options?.definitions);
-  const shutdownGraceTime = milliseconds(options.shutdownGrace ?? '10m', 'shutdownGrace', 'invalid_config');
   const settings = await resolveWorkerSettings(options, instruments?.env);
+  if (instruments?.passing) settings.metrics = undefined;
   installRuntime(settings.log);
   const backend = await openBackend({ ...options, onWarning: settings.onWarning }, dial, instruments?.env);
   let serving: Serving | undefined;
@@ -38,9 +38,9 @@ export async function launchWorker(options: LaunchOptions, instruments?: Instrum
     if (settings.deployment) await warnOfFirstDeployment(backend, settings.deployment);
     serving = await serve(backend, registry, options, settings, instruments, polling.lossless);
     worker = await LightWorker.create({
-      ...workerOptions(backend, serving, options, settings),
+      ...requiredOptions(backend, serving, settings),
+      ...workerOptions(backend, options),
       ...polling.options,
-      shutdownGraceTime,
       ...options.worker,
       activities: { ...serving.activities, ...options.worker?.activities },
       sinks: { ...serving.sinks, ...options.worker?.sinks },
@@ -106,37 +106,39 @@ async function warnOfFirstDeployment(
   );
 }
 
-/** The settings that Perdure's guarantees rest on, for any worker that serves it. */
-export const REQUIRED_OPTIONS = {
-  // Perdure paces its own heartbeats.
-  maxHeartbeatThrottleInterval: 50,
-  stickyQueueScheduleToStartTimeout: 3000,
-} satisfies Partial<WorkerOptions>;
-
-function workerOptions(
-  { client, settings, dataConverter }: Backend,
-  serving: Serving,
-  { worker }: LaunchOptions,
-  { deployment }: WorkerSettings,
-): WorkerOptions {
+/** The options that Perdure's guarantees and settings rest on, for any worker that serves it. */
+export function requiredOptions(
+  { settings, dataConverter }: Backend,
+  { activities, sinks }: Serving,
+  { shutdownGraceMs, deployment }: WorkerSettings,
+): WorkerParts['options'] {
   return {
-    ...REQUIRED_OPTIONS,
-    connection: client.connection as NativeConnection,
     namespace: settings.namespace,
-    taskQueue: settings.taskQueue,
     dataConverter,
+    activities,
+    sinks,
+    shutdownGraceTime: shutdownGraceMs,
+    // Perdure paces its own heartbeats.
+    maxHeartbeatThrottleInterval: 50,
+    stickyQueueScheduleToStartTimeout: 3000,
+    workerDeploymentOptions: deployment && {
+      version: { deploymentName: deployment.name, buildId: deployment.buildId },
+      useWorkerVersioning: true,
+      defaultVersioningBehavior: deployment.behavior === 'auto-upgrade' ? 'AUTO_UPGRADE' : 'PINNED',
+    },
+  };
+}
+
+function workerOptions({ client, settings }: Backend, { worker }: LaunchOptions): WorkerOptions {
+  return {
+    connection: client.connection as NativeConnection,
+    taskQueue: settings.taskQueue,
     workflowBundle: worker?.workflowsPath ? undefined : PREBUILT_BUNDLE,
-    sinks: serving.sinks,
     // Model calls mostly wait, so slots are cheap.
     maxConcurrentActivityTaskExecutions: 2000,
     maxConcurrentLocalActivityExecutions: 2000,
     maxConcurrentWorkflowTaskExecutions: 100,
     maxEagerActivityReservationsPerWorkflowTask: 100,
     maxCachedWorkflows: 1200,
-    workerDeploymentOptions: deployment && {
-      version: { deploymentName: deployment.name, buildId: deployment.buildId },
-      useWorkerVersioning: true,
-      defaultVersioningBehavior: deployment.behavior === 'auto-upgrade' ? 'AUTO_UPGRADE' : 'PINNED',
-    },
   };
 }

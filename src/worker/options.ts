@@ -61,6 +61,8 @@ export interface LaunchOptions extends ClientOptions {
 export interface Instruments {
   middleware?: readonly Middleware[];
   skip?: RunSettings['skip'];
+  /** The worker may be up beside another with the same settings, so it leaves the metrics port to that one. */
+  passing?: true;
   /** Where settings are read. Default: `process.env`. */
   env?: NodeJS.ProcessEnv;
 }

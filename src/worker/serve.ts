@@ -1,7 +1,7 @@
 import { setMaxListeners } from 'node:events';
 import type { InjectedSinks } from '@temporalio/worker';
 import type { WorkflowInfo } from '@temporalio/workflow';
-import type { Host } from '../activities/context';
+import { type Host, within } from '../activities/context';
 import { createMcpPool } from '../activities/mcp/pool';
 import { createPricing } from '../activities/pricing';
 import { createProviders } from '../activities/providers';
@@ -86,7 +86,8 @@ export async function serve(
     },
     drain: (state) => stopping.abort(state),
     async close() {
-      await hooks?.idle();
+      if (hooks && !(await within(settings.shutdownGraceMs, hooks.idle())))
+        backend.warn('onEvent was still at work when shutdownGrace ran out, so it may have missed events.');
       await telemetry?.close();
       await host.mcp.close();
     },

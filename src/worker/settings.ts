@@ -19,6 +19,7 @@ export interface WorkerSettings extends Pick<LaunchOptions, 'deployment' | 'onWa
   metrics?: { port: number; host: string };
   log?: Logger;
   traceContent: boolean;
+  shutdownGraceMs: number;
 }
 
 type Variable = (name: string) => string | undefined;
@@ -48,6 +49,7 @@ export async function resolveWorkerSettings(options: LaunchOptions, env = proces
     metrics,
     log,
     traceContent: content === 'true' || content === '1',
+    shutdownGraceMs: milliseconds(options.shutdownGrace ?? '10m', 'shutdownGrace', 'invalid_config'),
     deployment: deploymentOf(variable, options.deployment),
     onWarning: options.onWarning ?? (log && ((message): void => log.warn(message))),
   };

@@ -51,7 +51,7 @@ export interface State {
   quick: string[];
   /** Digests of the `once` tool calls whose outcome is unknown, in this run and as far as it knows in those around it. */
   unknown: string[];
-  /** One of them is this agent's own, or a call of one of its children is in doubt. */
+  /** One of them is this agent's own or a child's, or a `once` call took effect after the run was told to stop. */
   doubt?: true;
   children: Record<string, Child>;
   pending: Record<string, Waiting>;

@@ -1,6 +1,8 @@
 import { existsSync, readFileSync } from 'node:fs';
 import path from 'node:path';
+import { freePort } from '../../src/server/ports';
 import { eventually, latch } from '../support/harness';
+import { total } from './fixtures/shop';
 import { useCli } from './support';
 
 const cli = useCli();
@@ -203,4 +205,11 @@ test.each([
     `import { workflow } from 'perdure'; export const one = workflow({ name: 'one' }).output(() => 1); ${line}`,
   );
   expect(await cli.run(['run', 'odd.mts', 'one'])).toMatchObject({ code: 2, stderr: expect.stringMatching(message) });
+});
+
+test('run leaves the metrics port to the worker that has it', async () => {
+  const port = await freePort();
+  await harness.serve([total], { metrics: { port } });
+  const env = { PERDURE_METRICS_PORT: String(port) };
+  expect(await cli.run(['run', 'shop.ts', 'total', '{"prices":[1]}'], { env })).toMatchObject({ code: 0 });
 });

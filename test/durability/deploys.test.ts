@@ -156,8 +156,8 @@ test.each([
 test.each([
   ['a random id', () => randomUUID()],
   ['the time', () => new Date().toISOString()],
-])('a default that is %s does not void an approval at a restart', async (_, make) => {
-  const run = jest.fn(() => 'paid');
+])('a default that is %s runs as it was approved, also after a restart', async (_, make) => {
+  const run = jest.fn(({ reference }) => reference);
   const clerk = () => {
     const input = z.object({ reference: z.string().default(make) });
     return agent({
@@ -173,7 +173,7 @@ test.each([
   await old.close();
   const handle = (await harness.serve([clerk()])).get(id);
   await handle.approve(item.id);
-  expect((await handle.result()).output).toBe('paid');
+  expect((await handle.result()).output).toBe(item.input.reference);
   expect(JSON.stringify(harness.provider.requests[0].body)).not.toMatch(/default[^,]*[\da-f]{8}-[\da-f]{4}/);
 });
 

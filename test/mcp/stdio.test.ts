@@ -161,7 +161,11 @@ test('errors, malformed results and breaches of the output schema are answers', 
   expect(await call('breaches')).toEqual({
     ...failed,
     output: { sum: 1 },
-    content: [{ type: 'text', text: expect.stringMatching(/The tool ran.*total/) }, ...content],
+    content: [
+      { type: 'text', text: expect.stringMatching(/The tool ran.*total/) },
+      { type: 'text', text: '{"sum":1}' },
+      ...content,
+    ],
   });
 });
 
@@ -188,4 +192,13 @@ test('the model sees PDFs and structured results, and a description of what it c
       { type: 'text', text: '[Not shown: image, image/svg+xml, 3 bytes]' },
     ],
   });
+});
+
+test.each([
+  ['Found 2 rows', { rows: [1, 2] }, ['{"rows":[1,2]}', 'Found 2 rows']],
+  ['{ "rows": [1, 2] }', { rows: [1, 2] }, ['{ "rows": [1, 2] }']],
+  ['words', { result: 'words' }, ['words']],
+])('beside the text %j, the model sees structured content once', async (text, structuredContent, seen) => {
+  const { call } = serve([{ name: 'x', reply: { result: { content: [{ type: 'text', text }], structuredContent } } }]);
+  expect(await call('x')).toMatchObject({ content: seen.map((said) => ({ text: said })) });
 });

@@ -2,6 +2,7 @@ import { spawn } from 'node:child_process';
 import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { workerParts, workflow } from 'perdure';
 import { backendOf } from '../../src/client/app';
 import { envOf, useHarness } from '../support/harness';
 
@@ -40,3 +41,23 @@ test.each(['launch', 'workerParts'])(
   },
   120_000,
 );
+
+const one = workflow({ name: 'one' }).output(() => 1);
+
+test('workerParts hands on the namespace, the grace for calls in flight and the deployment', async () => {
+  const deployment = { name: 'shop', buildId: 'b1' };
+  const parts = await workerParts({ ...harness.queue, definitions: [one], namespace: 'prod', deployment });
+  await parts.close();
+  expect(parts.options).toMatchObject({
+    namespace: 'prod',
+    shutdownGraceTime: 600_000,
+    workerDeploymentOptions: { version: { deploymentName: 'shop', buildId: 'b1' } },
+  });
+});
+
+test('a hook that never ends does not keep a worker from closing', async () => {
+  const app = await harness.serve([one], { onEvent: () => new Promise(() => undefined) });
+  await app.run(one, null);
+  await app.close();
+  expect(harness.warnings).toEqual([expect.stringContaining('onEvent was still at work')]);
+});

@@ -111,3 +111,22 @@ test.each([
   const { body } = harness.provider.requests.at(-1)!;
   expect([body.seed, body.stop]).toEqual([seed, undefined]);
 });
+
+test("a judge gets neither the agent's answer format nor a thinking budget above its limit", async () => {
+  const providerOptions = {
+    anthropic: { thinking: { type: 'enabled', budget_tokens: 40_000 }, output_config: { effort: 'low', format: null } },
+  };
+  const writer = agent({
+    name: 'writer',
+    model: 'anthropic:m',
+    maxTokens: 64_000,
+    providerOptions,
+    goal: { objective: 'Conclude.' },
+  });
+  harness.provider.respond(() => '{"met":true,"reason":""}');
+  await (await harness.serve([writer])).run(writer, 'Go');
+  expect(harness.provider.requests[1].body).toMatchObject({
+    max_tokens: 64_000,
+    output_config: { effort: 'low', format: { type: 'json_schema' } },
+  });
+});

@@ -153,6 +153,23 @@ test.each([
     { price: 5 },
     { env: 'prod', price: 5 },
   ],
+  [
+    'a default beside a date',
+    z.object({ env: z.string().default('prod'), at: z.string().transform((text) => new Date(text)) }),
+    { at: '2027-01-02' },
+    { env: 'prod', at: '2027-01-02T00:00:00.000Z' },
+  ],
+  [
+    'no default that would be transformed twice',
+    z.object({
+      price: z
+        .number()
+        .default(5)
+        .transform((n) => n * 100),
+    }),
+    {},
+    {},
+  ],
 ])('a guardrail and an approver see arguments with %s', async (_, input, given, seen) => {
   const toolCall = jest.fn();
   const deploy = tool({ name: 'deploy', description: '', input, effect: 'once', approval: true, run: () => 1 });

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { startLoopbackProvider, PROVIDERS } from '../support/loopback-provider';
-import { caller, PROTOCOLS, useLoopback, user } from './harness';
+import { toFault } from '../../src/activities/providers/faults';
+import { caller, lookup, PIXEL, PROTOCOLS, useLoopback, user } from './harness';
 
 const loopback = useLoopback();
 const impatient = (provider: string, idleTimeoutMs: number) =>
@@ -141,9 +142,48 @@ test.each([
   ['anthropic', { status: 413 }, 'overflow'],
   ['groq', { status: 413, code: 'rate_limit_exceeded', retryAfter: 3 }, 'passing'],
   ['groq', { status: 413, code: 'rate_limit_exceeded' }, 'rejected'],
+  ['groq', { status: 400, code: 'tool_use_failed' }, 'passing'],
+  ['groq', { status: 400, code: 'json_validate_failed' }, 'passing'],
+  ['openrouter', { status: 404, message: 'No endpoints found that support image input' }, 'rejected'],
   ['google', { status: 400, message: 'API key not valid.' }, 'auth'],
   ['compatible', { status: 400, code: 'exceed_context_size_error' }, 'overflow'],
 ])('%s answering %j is %s', async (provider, fault, kind) => {
   loopback.server.respond(() => ({ fault }));
   expect((await loopback.fault(provider)).kind).toBe(kind);
+});
+
+test("Gemini's delay is read from the error's details", () => {
+  const error = { message: 'Slow down.', details: [{ violations: [] }, { retryDelay: '58s' }] };
+  expect(toFault({ status: 429, error }, 'google')).toMatchObject({ kind: 'passing', retryAfterMs: 58_000 });
+});
+
+test.each([
+  ['anthropic', '"strict":true', { status: 400, message: 'The compiled grammar is too large.' }],
+  ['openrouter', PIXEL, { status: 404, message: 'No endpoints found that support image input' }],
+])('what %s cannot take is left out, for the rest of the conversation', async (provider, feature, fault) => {
+  loopback.server.respond(({ body }) => (JSON.stringify(body).includes(feature) ? { fault } : 'Seen.'));
+  const call = { type: 'tool_call' as const, id: 'call_1', name: 'lookup', arguments: '{"query":"a"}' };
+  const image = { type: 'image' as const, mediaType: 'image/png', data: PIXEL };
+  const messages = [
+    user('Look'),
+    { role: 'assistant' as const, model: `${provider}:model`, parts: [call] },
+    { role: 'tool' as const, results: [{ content: [image], isError: false }] },
+  ];
+  for (const sent of [2, 3]) {
+    const { parts } = await loopback.reply(provider, { messages, tools: [lookup], cacheKey: 'picky' });
+    expect([parts, loopback.server.requests.length]).toMatchObject([[{ text: 'Seen.' }], sent]);
+  }
+});
+
+test('values of several types go to Anthropic one type at a time', async () => {
+  loopback.server.respond(() => 'Fine.');
+  const input = {
+    type: 'object',
+    properties: { way: { type: ['string', 'null'], enum: ['up', null] } },
+    required: ['way'],
+  };
+  await loopback.reply('anthropic', { tools: [{ ...lookup, input }] });
+  expect(loopback.sent().tools[0].input_schema.properties.way).toEqual({
+    anyOf: [{ type: 'string', enum: ['up'] }, { type: 'null' }],
+  });
 });

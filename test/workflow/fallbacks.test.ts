@@ -89,3 +89,21 @@ test.each(['workflow', 'agent'])('nor is a once call that is cut short inside a 
   expect(await cutShort(await start([flow], kind === 'agent' ? [call('charge')] : []))).toMatchObject(IN_DOUBT);
   expect(ran).toEqual(['card']);
 });
+
+test('nor one that an agent was told of, and answered after', async () => {
+  const child = agent({ name: 'child', model, tools: [logged('charge', hangs({ timeout: 50 }))] });
+  const flow = paying((body) => body.agent('card', child, () => 'Pay').output(() => Promise.reject(new Error('No.'))));
+  expect(await (await start([flow], [call('charge'), 'Unsure.'])).run(flow, null)).toMatchObject(IN_DOUBT);
+  expect(ran).toEqual(['card']);
+});
+
+test("nor an agent's once call that finishes just after the stop", async () => {
+  const run = (input: unknown, context: any) =>
+    hangs()
+      .run(input, context)
+      .catch(() => 'paid');
+  const child = agent({ name: 'child', model, tools: [logged('charge', { effect: 'once', run })] });
+  const flow = paying((body) => body.agent('card', child, () => 'Pay'));
+  expect(await cutShort(await start([flow], [call('charge')]))).toMatchObject(IN_DOUBT);
+  expect(ran).toEqual(['card']);
+});

@@ -62,3 +62,15 @@ test('a cron line means what it means in a crontab, or is refused', async () => 
   expect(harness.warnings).toEqual([expect.stringContaining('will never fire')]);
   await app.schedules.delete(harness.queue.taskQueue);
 });
+
+test("a listing passes over another queue's encrypted schedule, and overlapping runs are not made up for long", async () => {
+  const id = harness.queue.taskQueue;
+  const other = await harness.connect({ taskQueue: `${id}-other`, encryptionKeys: ['ab'.repeat(32)] });
+  const app = await harness.connect();
+  await other.schedules.create({ id: `${id}-other`, target: 'tick', every: '30d' });
+  await app.schedules.create({ id, target: 'tick', every: '30d', overlap: 'allow' });
+  await eventually(async () => (await other.schedules.list()).length && (await app.schedules.list()).length);
+  expect(await app.schedules.list()).toMatchObject([{ id }]);
+  expect((await backendOf(app).client.schedule.getHandle(id).describe()).policies.catchupWindow).toBe(60_000);
+  await Promise.all([app.schedules.delete(id), other.schedules.delete(`${id}-other`)]);
+});

@@ -1,5 +1,5 @@
 import type { CallToolResult, ContentBlock } from '@modelcontextprotocol/client';
-import type { Json } from '../../agent/json';
+import { isPlainObject, type Json } from '../../agent/json';
 import type { ContentPart } from '../../agent/messages';
 
 /** What became of a call. */
@@ -23,7 +23,7 @@ export function answered(result: CallToolResult, complaint?: string): McpOutcome
   const structured = result.structuredContent as Json | undefined;
   const texts = result.content.filter((block) => block.type === 'text').map((block) => block.text);
   const content = result.content.map(partOf);
-  if (structured !== undefined && texts.length === 0) content.unshift(text(JSON.stringify(structured)));
+  if (structured !== undefined && !isSaid(structured, texts)) content.unshift(text(JSON.stringify(structured)));
   if (complaint) content.unshift(text(complaint));
   const unstructured = texts.length === result.content.length ? texts.join('\n') : (result.content as Json);
   return {
@@ -32,6 +32,15 @@ export function answered(result: CallToolResult, complaint?: string): McpOutcome
     content,
     isError: result.isError === true || complaint !== undefined,
   };
+}
+
+/** Servers should repeat structured content as text, but some give only a word about it there. */
+function isSaid(structured: Json, texts: string[]): boolean {
+  const [only, ...more] = isPlainObject(structured) ? Object.values(structured) : [structured];
+  return texts.some(
+    (said) =>
+      /^\s*[[{]/.test(said) || (more.length === 0 && said === (typeof only === 'string' ? only : JSON.stringify(only))),
+  );
 }
 
 export function answeredWithError(message: string): McpOutcome {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { textOf, type ReplyPart } from '../../agent/messages';
 import type { ModelCallContext, ModelFault, ModelReply, ModelRequest, Provider, TokenUsage } from '../../agent/model';
 import type { Endpoint } from './endpoints';
@@ -26,7 +27,10 @@ export interface Reader {
 }
 
 export interface Adapter {
-  prepare(request: ModelRequest): Prepared;
+  /** `plain` leaves out what `needsPlain` is about. */
+  prepare(request: ModelRequest, plain: boolean): Prepared;
+  /** Matches a rejection of something that the request can do without, and that no limit could have foretold. */
+  needsPlain?: RegExp;
   open(body: Fields, signal: AbortSignal): Promise<{ data: unknown; response: Response }>;
 }
 
@@ -67,10 +71,31 @@ async function requireStream(response: Response): Promise<void> {
   throw failure({ type: 'not_found_error', message: 'The server did not answer with an event stream.' });
 }
 
+export function toProvider(adapter: Adapter, endpoint: Endpoint): Provider {
+  const [inFull, plainly] = [sender(adapter, endpoint, false), sender(adapter, endpoint, true)];
+  /** The conversations that a model takes only in the plain form. */
+  const plain = new LRUCache<string, true>({ max: 10_000 });
+  return async (request, context) => {
+    const key = `${request.model}/${request.cacheKey}`;
+    if (plain.get(key)) return plainly(request, context);
+    const answer = await inFull(request, context);
+    if (
+      answer.type !== 'fault' ||
+      answer.kind !== 'rejected' ||
+      answer.usageLost ||
+      !adapter.needsPlain?.test(answer.message)
+    )
+      return answer;
+    const second = await plainly(request, context);
+    if (second.type === 'reply') plain.set(key, true);
+    return second;
+  };
+}
+
 /** Does for every protocol what the SDKs leave out: they end a stream quietly if it is cut, and wait if it stalls. */
-export function toProvider(adapter: Adapter, { name, idleTimeoutMs }: Endpoint): Provider {
+function sender(adapter: Adapter, { name, idleTimeoutMs }: Endpoint, plain: boolean): Provider {
   return async (request, { signal, onDelta }) => {
-    const prepared = adapter.prepare(request);
+    const prepared = adapter.prepare(request, plain);
     const body = { ...withOptions(prepared.body, wellFormed(request.options ?? {})), stream: true };
     let streamed = '';
     const reader = prepared.createReader((type, text) => {

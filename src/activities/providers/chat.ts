@@ -58,12 +58,12 @@ function assistantMessages(entry: AssistantEntry, { provider, model, stableFrom 
 }
 
 /** A tool message holds only text, so the media of a turn's results follows in a user message. */
-function toolMessages(results: ResultEntry[], provider: string): Fields[] {
+function toolMessages(results: ResultEntry[], provider: string, plain: boolean): Fields[] {
   const attached: ContentPart[] = [];
   const messages = results.map((result): Fields => {
     const content = markedContent(result).map((part): ContentPart => {
       if (part.type === 'text') return part;
-      if (provider === 'deepseek') return omitted(part);
+      if (plain || provider === 'deepseek') return omitted(part);
       attached.push({ type: 'text', text: `Attachment from call ${result.id}:` }, part);
       return { type: 'text', text: '(An attachment follows in the next user message.)' };
     });
@@ -72,7 +72,7 @@ function toolMessages(results: ResultEntry[], provider: string): Fields[] {
   return attached.length > 0 ? [...messages, { role: 'user', content: wireContent(attached, provider) }] : messages;
 }
 
-function prepare(request: ModelRequest): Prepared {
+function prepare(request: ModelRequest, plain: boolean): Prepared {
   const { provider } = request;
   const tools = request.tools.map(({ name, description, input }) => ({
     type: 'function',
@@ -86,7 +86,7 @@ function prepare(request: ModelRequest): Prepared {
   const system = instructionsWith(request.instructions, output?.schema ?? request.output);
   const messages = entriesOf(request, LEGAL_ID).flatMap((entry): Fields[] => {
     if (entry.role === 'assistant') return assistantMessages(entry, request);
-    if (entry.role === 'tool') return toolMessages(entry.results, provider);
+    if (entry.role === 'tool') return toolMessages(entry.results, provider, plain);
     return [{ role: 'user', content: wireContent(entry.content, provider) }];
   });
   const format = { name: 'answer', schema: output?.schema, strict: output?.strict };
@@ -111,6 +111,9 @@ export async function createAdapter(endpoint: Endpoint): Promise<Adapter> {
   const { completions } = (await openAiClient(endpoint)).chat;
   return {
     prepare,
+    // Servers do not say beforehand whether a model reads the images and PDFs that a tool has returned.
+    needsPlain:
+      /support.*(image|file|vision|multi-?modal)|(image|vision|multi-?modal).*support|content must be a string|invalid message format/i,
     open: (body, signal) =>
       completions.create(body as unknown as ChatCompletionCreateParams, { signal }).withResponse(),
   };

@@ -24,18 +24,22 @@ const STATUS_BY_CODE: [RegExp, number][] = [
   [/request_too_large/, 413],
   [/invalid|image|policy|unsupported|mismatch/, 400],
 ];
+/** Groq reports the model's own slip as the request's fault. Another try may well go right. */
+const SLIP = /tool_use_failed|json_validate_failed/;
 const MAX_DETAIL_LENGTH = 2000;
 
 export function failure(error: unknown, fields: ApiFailure = {}): Error {
   return Object.assign(new Error('The provider reported an error'), { error }, fields);
 }
 
-function retryAfterMs(headers: Headers | undefined): number | undefined {
+/** Gemini gives its delay among an error's details. */
+function retryAfterMs(headers: Headers | undefined, details: unknown): number | undefined {
   const after = headers?.get?.('retry-after') ?? '';
   const candidates = [
     Number.parseFloat(headers?.get?.('retry-after-ms') ?? ''),
     after.trim() ? Number(after) * 1000 : NaN,
     Date.parse(after) - Date.now(),
+    ...[details].flat().map((detail) => Number.parseFloat(isFields(detail) ? String(detail.retryDelay) : '') * 1000),
   ];
   const delay = candidates.find(Number.isFinite);
   return delay === undefined ? undefined : Math.max(0, Math.ceil(delay));
@@ -84,12 +88,15 @@ export function toFault(thrown: unknown, provider: string): ModelFault {
       `Redirects are not followed: set ${variableOf(provider, 'BASE_URL')} to the final address. `,
     );
 
-  const delay = retryAfterMs(headers);
+  const delay = retryAfterMs(headers, body.details);
+  if (SLIP.test(codes)) return fault('passing');
   const usual = status === undefined || status >= 500 || [408, 409, 429].includes(status);
   const told = headers?.get?.('x-should-retry');
   if (told === 'true' || (told !== 'false' && (usual || (throttled && delay !== undefined))))
     return { ...fault('passing'), ...(delay !== undefined && { retryAfterMs: delay }) };
-  if (status === 404) return fault('config', `Check the model name and ${variableOf(provider, 'BASE_URL')}. `);
+  // OpenRouter answers 404 to media that the model cannot read.
+  if (status === 404 && !/support \w+ input/.test(detail))
+    return fault('config', `Check the model name and ${variableOf(provider, 'BASE_URL')}. `);
   return fault('rejected');
 }
 

@@ -74,10 +74,10 @@ function wireMessages(entries: Entry[], stableFrom: number, binding: string): Fi
   });
 }
 
-function prepare(request: ModelRequest): Prepared {
+function prepare(request: ModelRequest, plain: boolean): Prepared {
   const left = { ...STRICT_LIMITS };
   const admit = ({ strict, optionals, unions }: WireSchema): boolean => {
-    if (!strict || optionals > left.optionals || unions > left.unions) return false;
+    if (plain || !strict || optionals > left.optionals || unions > left.unions) return false;
     left.optionals -= optionals;
     left.unions -= unions;
     return true;
@@ -210,6 +210,8 @@ export async function createAdapter(endpoint: Endpoint): Promise<Adapter> {
   const client = await anthropicClient(endpoint);
   return {
     prepare,
+    // Besides its stated limits, Anthropic has one on the size of the grammar that it compiles from the schemas.
+    needsPlain: /grammar is too large|schema is too complex/i,
     open: (body, signal) => client.messages.create(body as unknown as MessageCreateParams, { signal }).withResponse(),
   };
 }

@@ -194,6 +194,18 @@ class Converter {
       demand(this.enumValues <= MAX_ENUM_VALUES);
       demand(values.length <= LONG_ENUM.values || JSON.stringify(values).length <= LONG_ENUM.characters);
       schema.enum = values;
+      // Anthropic holds each value to a single type.
+      if (types.length > 1) {
+        const groups = types.map((type) => ({
+          type,
+          enum: values.filter(
+            (value) => (value === null ? 'null' : typeof value) === (type === 'integer' ? 'number' : type),
+          ),
+        }));
+        const used = groups.filter((group) => group.enum.length > 0);
+        demand(used.length > 0);
+        return { schema: { anyOf: used.map((group) => (group.type === 'null' ? { type: 'null' } : group)) } };
+      }
     }
     if (types.includes('object')) {
       demand(!types.includes('array'));

@@ -58,7 +58,7 @@ async function serve(
     import('../../worker/launch'),
     import('../../http'),
   ]);
-  const { app, worker, stopped } = await launchWorker(options);
+  const { app, worker, stopped } = await launchWorker(options, { passing: true });
   try {
     const { context } = (exports.http ?? {}) as Partial<HandlerOptions>;
     const handler = createHandler({ app, expose: registry.definitions, token, context, operator: true });

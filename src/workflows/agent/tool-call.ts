@@ -143,6 +143,7 @@ async function execute(turn: Turn, call: CallState, tool: ToolPlan, where: CallR
   switch (reply.status) {
     case 'done':
       if (tool.policy.effect === 'read') noteDuration(run, call.name, reply.entry.durationMs ?? 0);
+      if (tool.policy.effect === 'once' && run.stop.requested()) run.state.doubt = true;
       if (reply.stop) abort.trigger(reply.stop);
       return { result: reply.entry, op: reply.op, digest: reply.digest };
     case 'refused':

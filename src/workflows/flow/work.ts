@@ -141,8 +141,8 @@ export async function child(task: Task<'agent' | 'workflow'>): Promise<Source> {
       const reason = Array.isArray(result.verdicts) ? result.verdicts.at(-1)?.reason : undefined;
       failure = { code: 'goal_unmet', message: `Its goal was not met${reason ? `: ${reason}` : '.'}` };
     }
-    if (!failure) return outputOf(result);
     if (doubt) task.undos.doubt ??= path;
+    if (!failure) return outputOf(result);
     stop.throwIfRequested();
     const attempts = (tries.attempts = (tries.attempts ?? 0) + 1);
     const message = `${node.target.name} failed${failure.node ? ` at ${failure.node}` : ''}: ${failure.message}`;
